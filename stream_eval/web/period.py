@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from stream_eval.api.inputs import parse_query
-from stream_eval.api.routes.coverage import TimeRange
+from stream_eval.api.time_range import TimeRange
 from stream_eval.model.errors import Invalid
 from stream_eval.model.times import to_datetime, to_ms
 from stream_eval.monitors.buckets import DAY_MS, HOUR_MS, MINUTE_MS

@@ -9,6 +9,7 @@ import msgspec
 from stream_eval import otlp
 from stream_eval.api.routes import coverage, traces
 from stream_eval.api.routing import Call
+from stream_eval.api.time_range import TimeRange
 from stream_eval.clock import now_ms
 from stream_eval.config import ServeOptions, make_setup
 from stream_eval.service.process import assemble
@@ -89,4 +90,4 @@ class Pipeline:
         return await self.ask(traces.get_run, trace_id, **more)
 
     async def coverage(self, project="default", **times):
-        return await self.ask(coverage.get_coverage, coverage.TimeRange(**times), project=project)
+        return await self.ask(coverage.get_coverage, TimeRange(**times), project=project)

@@ -4,8 +4,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from stream_eval.actions import monitor_history
-from stream_eval.api.routes.monitors import ChartRange, bounds_ms
 from stream_eval.api.routing import Call, Routes
+from stream_eval.api.time_range import ChartRange
 from stream_eval.clock import now_ms
 from stream_eval.model.alert import AlertEvent
 from stream_eval.model.errors import NotFound
@@ -67,7 +67,7 @@ async def chart_alert(call: Call, alert_id: str, query: ChartRange) -> monitor_h
         query = replace(query, from_=to_datetime(scope.from_ms - margin_ms), to=end)
     its_own = Filter(**{str(label): values for label, values in scope.wanted.items()})
     monitor = replace(scope.monitor, match=its_own, threshold=scope.threshold)
-    bounds = bounds_ms(query, 2 * margin_ms)
+    bounds = query.or_last_ms(2 * margin_ms, now_ms())
     return await monitor_history.chart(call.runtime, monitor, scope.variants, *bounds, query.points)
 
 

@@ -1,21 +1,19 @@
 """Comparisons of two experiments, or of two releases."""
 
 import asyncio
-from datetime import datetime
 from functools import partial
 
 from msgspec import Struct
 
 from stream_eval.actions import reports
-from stream_eval.api.routes.coverage import TimeRange
 from stream_eval.api.routing import Call, Routes
+from stream_eval.api.time_range import TimeRange
 from stream_eval.clock import now_ms
 from stream_eval.experiments.compare_experiments import Side, compare_experiments
 from stream_eval.experiments.compare_releases import LAYERS, SUBJECTS, ReleaseSums, compare_releases
 from stream_eval.model.comparison import Comparison
 from stream_eval.model.errors import Invalid, NotFound
 from stream_eval.model.names import Name
-from stream_eval.model.times import to_datetime, to_ms
 from stream_eval.store import Connection, buckets, experiments, releases
 
 routes = Routes("Comparisons")
@@ -34,16 +32,6 @@ class ReleasePair(TimeRange, kw_only=True):
     candidate: Name
     service: Name | None = None
     environment: Name | None = None
-
-
-class BacklogQuery(Struct):
-    as_of: datetime | None = None
-
-
-class Backlog(Struct):
-    as_of: datetime
-    is_read: bool  # whether all spans that were accepted by then have reached the store
-    closing_runs: int  # the project's traces among those that are about to be scored
 
 
 @routes.get("/experiments/compare")
@@ -86,29 +74,12 @@ async def compare_two_releases(call: Call, query: ReleasePair) -> Comparison:
     )
 
 
-@routes.get("/backlog")
-async def get_backlog(call: Call, query: BacklogQuery) -> Backlog:
-    """Whether what was sent by a given time has been scored
-
-    Ask once, then again with the reply's `as_of`, until `is_read` and no run is closing.
-    """
-    runtime, progress = call.runtime, call.runtime.progress
-    as_of_ms = to_ms(query.as_of) if query.as_of else now_ms()
-    clocks_ms = [mark.clock_ms for mark in progress.marks if mark.stage == "score"]
-    read_to_ms = min(clocks_ms, default=0)
-    read_to_ms = min(read_to_ms, progress.collector_clock_ms(read_to_ms))
-    closing = await runtime.database.read(
-        reports.count_closing, call.project, runtime.config.completion, as_of_ms
-    )
-    return Backlog(to_datetime(as_of_ms), read_to_ms > as_of_ms, closing)
-
-
 def _read_releases(db: Connection, call: Call, query: ReleasePair) -> tuple[ReleaseSums, int]:
     at_ms, pair = now_ms(), (query.baseline, query.candidate)
     labels = {name: value for name in ("service", "environment") if (value := getattr(query, name))}
-    sums = releases.sums(db, call.project, pair, labels, query.bounds_ms(at_ms), at_ms)
+    sums = releases.sums(db, call.project, pair, labels, query.or_all_ms(at_ms), at_ms)
     if {release for release, *_ in sums} != set(pair):  # unknown, or only filtered out?
-        ever = TimeRange().bounds_ms(at_ms)
+        ever = TimeRange().or_all_ms(at_ms)
         known = {s.release for s in buckets.sums(db, call.project, SUBJECTS, LAYERS, *ever, at_ms)}
         if unknown := [release for release in pair if release not in known]:
             raise NotFound(

@@ -1,41 +1,58 @@
-"""How much was scored, and why not the rest."""
+"""How much was scored, why not the rest, and what is still on its way."""
 
 from datetime import datetime
 
-import msgspec
 from msgspec import Struct
 
+from stream_eval.actions import reports
 from stream_eval.api.routing import Call, Routes
+from stream_eval.api.time_range import TimeRange
 from stream_eval.clock import now_ms
-from stream_eval.model.times import to_ms
-from stream_eval.monitors.buckets import DAY_MS, round_up
+from stream_eval.model.times import to_datetime, to_ms
 from stream_eval.monitors.coverage import Coverage
 from stream_eval.store import coverage
 
 routes = Routes("Coverage")
 
 
-class TimeRange(Struct, kw_only=True):
-    """By the time at which a trace closed here. The default is all that is stored."""
+class BacklogQuery(Struct):
+    as_of: datetime | None = None
 
-    from_: datetime | None = msgspec.field(default=None, name="from")
-    to: datetime | None = None
 
-    def bounds_ms(self, at_ms: int) -> tuple[int, int]:
-        # Whole days, so that an open end is read from the widest buckets.
-        to_ms_ = to_ms(self.to) if self.to else round_up(at_ms, DAY_MS) + DAY_MS
-        return to_ms(self.from_) if self.from_ else 0, to_ms_
+class Backlog(Struct):
+    as_of: datetime
+    is_read: bool  # whether all spans that were accepted by then have reached the store
+    closing_runs: int  # the project's traces among those that are about to be scored
 
 
 @routes.get("/coverage")
 async def get_coverage(call: Call, query: TimeRange) -> Coverage:
-    """Traces received, and each scorer's outcomes by status"""
+    """Traces received, and each scorer's outcomes by status
+
+    By default over all that is stored.
+    """
     rulebook, at_ms = call.runtime.rulebook, now_ms()
     configured = {
         scorer_id: rulebook.variants(call.project, scorer_id)
         for scorer_id in rulebook.scorers(call.project)
     }
-    from_ms, to_ms = query.bounds_ms(at_ms)
     return await call.runtime.database.read(
-        coverage.report, call.project, from_ms, to_ms, configured, at_ms
+        coverage.report, call.project, *query.or_all_ms(at_ms), configured, at_ms
     )
+
+
+@routes.get("/backlog")
+async def get_backlog(call: Call, query: BacklogQuery) -> Backlog:
+    """Whether what was sent by a given time has been scored
+
+    Ask once, then again with the reply's `as_of`, until `is_read` and no run is closing.
+    """
+    runtime, progress = call.runtime, call.runtime.progress
+    as_of_ms = to_ms(query.as_of) if query.as_of else now_ms()
+    clocks_ms = [mark.clock_ms for mark in progress.marks if mark.stage == "score"]
+    read_to_ms = min(clocks_ms, default=0)
+    read_to_ms = min(read_to_ms, progress.collector_clock_ms(read_to_ms))
+    closing = await runtime.database.read(
+        reports.count_closing, call.project, runtime.config.completion, as_of_ms
+    )
+    return Backlog(to_datetime(as_of_ms), read_to_ms > as_of_ms, closing)

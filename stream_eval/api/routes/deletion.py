@@ -8,27 +8,29 @@ from stream_eval.store import erasure
 routes = Routes("Deletion")
 
 
-class Deleted(Struct):
+class TracesDeleted(Struct):
     traces_deleted: int
 
 
 @routes.add("DELETE", "/traces/{trace_id}")
-async def delete_trace(call: Call, trace_id: str) -> Deleted:
+async def delete_trace(call: Call, trace_id: str) -> TracesDeleted:
     """Erase a trace
 
     Its spans, scores, feedback and the cases captured from it all go. A repeat deletes 0.
     """
     database = call.runtime.database
-    return Deleted(await database.write(erasure.erase_traces, call.project, [trace_id.lower()]))
+    return TracesDeleted(
+        await database.write(erasure.erase_traces, call.project, [trace_id.lower()])
+    )
 
 
 @routes.add("DELETE", "/sessions/{session_id:path}")
-async def delete_session(call: Call, session_id: str) -> Deleted:
+async def delete_session(call: Call, session_id: str) -> TracesDeleted:
     """Erase every run of a session
 
     A trace that is still open has no session yet. After a 503, call again to go on.
     """
-    deleted = Deleted(0)
+    deleted = TracesDeleted(0)
     database = call.runtime.database
     while count := await database.write(erasure.erase_from_session, call.project, session_id):
         deleted.traces_deleted += count

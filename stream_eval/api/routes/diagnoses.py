@@ -4,8 +4,8 @@ from collections import Counter
 
 from msgspec import Struct
 
-from stream_eval.api.routes.coverage import TimeRange
 from stream_eval.api.routing import Call, Routes
+from stream_eval.api.time_range import TimeRange
 from stream_eval.clock import now_ms
 from stream_eval.model.diagnosis import ModeCount, rank_modes
 from stream_eval.monitors.buckets import Layer, Subject
@@ -38,7 +38,7 @@ async def count_diagnoses(call: Call, query: DiagnosesQuery) -> Diagnoses:
     """
     at_ms = now_ms()
     sums = await call.runtime.database.read(
-        buckets.sums, call.project, _SUBJECTS, _LAYERS, *query.bounds_ms(at_ms), at_ms
+        buckets.sums, call.project, _SUBJECTS, _LAYERS, *query.or_all_ms(at_ms), at_ms
     )
     runs, counts = 0, Counter[tuple[str, str]]()
     for series, tallied in sums.items():

@@ -58,7 +58,7 @@ async def create_experiment(call: Call, body: NewExperiment) -> Experiment:
     """Create an experiment
 
     It remembers its dataset's cases as they are now. Its `scorers`, judged ones too, are applied
-    to its runs as they arrive, besides those of the rules.
+    to its runs as they arrive, in place of those of the rules.
     """
     call.runtime.rulebook.resolve(call.project, body.scorers or [], body.config or {})
     at_ms = now_ms()
@@ -92,8 +92,8 @@ async def list_remembered_cases(call: Call, experiment_id: str, query: Paging) -
 async def score_experiment(call: Call, experiment_id: str, body: ScoreRequest) -> ScoreReply:
     """Score an experiment's stored runs
 
-    By default all of them, or as many as a judge has time for, with
-    the experiment's scorers and configuration.
+    By default all of them, or as many as a judge has time for, with the experiment's scorers and
+    configuration.
     """
     database = call.runtime.database
     experiment = (await database.read(experiments.find, call.project, experiment_id)).experiment

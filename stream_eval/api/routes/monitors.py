@@ -1,19 +1,18 @@
 """The monitors of the configuration, and what they and the scorers have measured over time."""
 
 from datetime import datetime
-from typing import Annotated
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Struct
 from msgspec.structs import replace
 
 from stream_eval.actions import monitor_history
 from stream_eval.actions.monitor_history import Backtest, Chart
-from stream_eval.api.routes.coverage import TimeRange
 from stream_eval.api.routing import Call, Routes
+from stream_eval.api.time_range import ChartRange, TimeRange
 from stream_eval.clock import now_ms
 from stream_eval.model.errors import Invalid, NotFound
-from stream_eval.model.times import to_datetime, to_ms
+from stream_eval.model.times import to_datetime
 from stream_eval.model.trace import DEFAULT_PROJECT
 from stream_eval.monitors import timeline
 from stream_eval.monitors.buckets import DAY_MS, HOUR_MS
@@ -24,10 +23,6 @@ from stream_eval.stages.alert import variants_of
 from stream_eval.store import alerts, history
 
 routes = Routes("Monitors")
-
-
-class ChartRange(TimeRange, kw_only=True):
-    points: Annotated[int, Meta(ge=1, le=1000)] = 120  # about so many at most
 
 
 class TimelineQuery(ChartRange, kw_only=True):
@@ -71,7 +66,7 @@ async def chart_monitor(call: Call, monitor_id: str, query: ChartRange) -> Chart
     """
     runtime, monitor = call.runtime, _defined(call, monitor_id)
     variants = variants_of(monitor, runtime.rulebook)
-    bounds = bounds_ms(query, HOUR_MS)
+    bounds = query.or_last_ms(HOUR_MS, now_ms())
     chart = await monitor_history.chart(runtime, monitor, variants, *bounds, query.points)
     if monitor.watch == "score_drift":
         [status] = (s for s in await list_monitors(call) if s.monitor_id == monitor_id)
@@ -93,7 +88,8 @@ async def backtest_monitor(call: Call, query: TimeRange, body: Monitor) -> Backt
         message = f"the monitor names the project {body.project!r}, the request {call.project!r}"
         raise Invalid(f"{message}. Pass ?project= to match.", "project")
     monitor = replace(body, project=call.project)
-    return await monitor_history.backtest(call.runtime, monitor, *bounds_ms(query, 7 * DAY_MS))
+    bounds = query.or_last_ms(7 * DAY_MS, now_ms())
+    return await monitor_history.backtest(call.runtime, monitor, *bounds)
 
 
 @routes.get("/timeline")
@@ -102,7 +98,7 @@ async def get_timeline(call: Call, query: TimelineQuery) -> Timeline:
 
     Of live runs, by default over the last hour.
     """
-    span = monitor_history.span_of(*bounds_ms(query, HOUR_MS), query.points)
+    span = monitor_history.span_of(*query.or_last_ms(HOUR_MS, now_ms()), query.points)
     wanted = {label: [value] for label in LABELS if (value := getattr(query, label))}
     steps = await call.runtime.database.read(
         history.steps, call.project, ["score"], timeline.LAYERS, span, query.scorer_id, wanted
@@ -115,15 +111,6 @@ async def get_timeline(call: Call, query: TimelineQuery) -> Timeline:
         step_seconds=span.step_ms / 1000,
         scorers=timeline.summarise(steps, variants),
     )
-
-
-def bounds_ms(query: TimeRange, default_length_ms: int) -> tuple[int, int]:
-    """Within the time that can hold runs: from 1970 until now."""
-    end_ms = min(to_ms(query.to), now_ms()) if query.to else now_ms()
-    start_ms = to_ms(query.from_) if query.from_ else end_ms - default_length_ms
-    if start_ms > end_ms:
-        raise Invalid("`from` is later than `to`, or than the present", "from")
-    return max(0, start_ms), max(0, end_ms)
 
 
 def _defined(call: Call, monitor_id: str) -> Monitor:

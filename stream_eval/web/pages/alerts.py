@@ -12,7 +12,8 @@ from stream_eval.api.routes.alerts import (
     get_alert,
     list_alerts,
 )
-from stream_eval.api.routes.monitors import ChartRange, list_monitors
+from stream_eval.api.routes.monitors import list_monitors
+from stream_eval.api.time_range import ChartRange
 from stream_eval.store.alerts import AlertFilter
 from stream_eval.web.drawing.charts import Plot, Reading, plot
 from stream_eval.web.pages.capture import dataset_choices

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from stream_eval.api.routes.coverage import TimeRange, get_coverage
+from stream_eval.api.routes.coverage import get_coverage
 from stream_eval.api.routes.diagnoses import DiagnosesQuery, count_diagnoses
 from stream_eval.api.routes.monitors import Timeline, TimelineQuery, get_timeline, list_monitors
 from stream_eval.api.routing import Call
+from stream_eval.api.time_range import TimeRange
 from stream_eval.model.score import Status
 from stream_eval.model.times import to_datetime, to_ms
 from stream_eval.monitors.replay import choose_step_ms
@@ -84,13 +85,9 @@ async def _fitted_timeline(call: Call, period: Period, now_ms: int) -> tuple[Tim
         share = (last - first) / (timeline.to - timeline.from_)
         if share > (0.8 if is_fitted else _FIT_BELOW_SHARE):
             break
-        if (
-            choose_step_ms(to_ms(first), to_ms(last), _POINTS, now_ms)
-            >= step.total_seconds() * 1000
-        ):
-            return replace(
-                timeline, from_=first, to=last
-            ), True  # asking again gives no finer steps
+        fitted_step_ms = choose_step_ms(to_ms(first), to_ms(last), _POINTS, now_ms)
+        if fitted_step_ms >= timeline.step_seconds * 1000:  # asking again gives no finer steps
+            return replace(timeline, from_=first, to=last), True
         query = TimelineQuery(from_=first, to=last, points=_POINTS)
         timeline, is_fitted = await get_timeline(call, query), True
     return timeline, is_fitted
