@@ -8,8 +8,10 @@ import asyncio
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeVar, get_type_hints
 
+import msgspec
 from starlette.requests import Request
 from starlette.responses import Response
 
@@ -23,7 +25,8 @@ from stream_eval.api.access import (
 from stream_eval.api.errors import REFUSED, error_response, json_response, refusal_of
 from stream_eval.api.inputs import MAX_BODY_BYTES, parse_body, parse_query, read_body
 from stream_eval.config import Scope
-from stream_eval.model.errors import Unavailable
+from stream_eval.model.errors import Invalid, Unavailable
+from stream_eval.model.validation import suggest
 from stream_eval.stages.runtime import Runtime
 
 API_PREFIX = "/v1/api"
@@ -59,6 +62,11 @@ class Route:
     def path_parameters(self) -> list[str]:
         return re.findall(r"\{(\w+)(?::path)?\}", self.path)
 
+    @cached_property
+    def query_parameters(self) -> list[str]:
+        fields = msgspec.structs.fields(self.types["query"]) if "query" in self.types else ()
+        return [*(field.encode_name for field in fields), "project"]
+
     def endpoint(
         self, runtime: Runtime, keyring: Keyring
     ) -> Callable[[Request], Awaitable[Response]]:
@@ -78,6 +86,10 @@ class Route:
         return respond
 
     async def _answer(self, call: Call, request: Request) -> Any:
+        for name in request.query_params:
+            if name not in self.query_parameters:  # else a mistyped filter would filter nothing
+                remedy = suggest(name, self.query_parameters)
+                raise Invalid(f"{name}: unknown query parameter. {remedy}", name)
         arguments = dict(request.path_params)
         try:
             async with asyncio.timeout_at(call.deadline + _REPLY_SECONDS):

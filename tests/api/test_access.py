@@ -76,6 +76,7 @@ def server(tmp_path_factory):
 
 def attempt(server, route, headers, body=None, **query):
     path = re.sub(r"\{(\w+)(:path)?\}", lambda name: server.ids[name[1]], route.path)
+    query = {name: value for name, value in query.items() if name in route.query_parameters}
     return anyone.request(route.method, server.url + path, headers=headers, json=body, params=query)
 
 

@@ -192,6 +192,16 @@ async def test_bad_input_names_its_field(api):
     assert (await api.get("/nothing", 404))["error"] == "not_found"
 
 
+async def test_an_unknown_query_parameter_is_refused(api):
+    for value in ("2", ""):
+        refusal = await api.get("/traces", 400, relase=value)
+        assert refusal["field"] == "relase"
+        assert "Did you mean 'release'? Use one of: limit, cursor, from, to" in refusal["message"]
+    refusal = await api.post("/score", {"scorers": ["json_valid"]}, 400, dry_run="true")
+    assert refusal["message"] == "dry_run: unknown query parameter. Use one of: project."
+    assert (await api.get("/scores", source="offline"))["scores"] == []
+
+
 async def test_scorers_and_the_openapi_document(api):
     built_in = await api.get("/scorers")
     assert built_in[0].keys() == {
