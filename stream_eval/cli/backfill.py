@@ -9,7 +9,8 @@ from typing import Annotated, Any
 
 import typer
 
-from stream_eval.cli.shared import DEFAULT_URL, ApiKeyOption, Client, ProjectOption, UrlOption, fail
+from stream_eval.cli.shared import DEFAULT_URL, ApiKeyOption, Client, ProjectOption, UrlOption
+from stream_eval.cli.terminal import EXIT_INCOMPLETE, counted, fail, printable, warn
 
 commands = typer.Typer()
 
@@ -74,7 +75,6 @@ def backfill(
     Shows the judge's calls and their cost before it spends. Exits with 1 if runs are left; the
     same command then takes up only those.
     """
-    from stream_eval.cli.trace_files import EXIT_INCOMPLETE
 
     try:
         scorer_config = json.loads(config)
@@ -128,7 +128,6 @@ def _make_plan(client: Client, query: dict[str, Any], limit: int) -> _Plan:
 
 
 def _show(plan: _Plan) -> None:
-    from stream_eval.cli.trace_files import counted, printable
 
     done = plan.runs_seen - plan.run_count
     typer.echo(f"{counted(plan.run_count, 'run')} to score; {done:,} more need nothing.")
@@ -148,8 +147,6 @@ def _carry_out(client: Client, plan: _Plan, config: Any, concurrency: int) -> bo
     """Whether all was done. Stops at a cap, or when the judge keeps failing."""
     from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
     from itertools import islice
-
-    from stream_eval.cli.trace_files import counted, warn
 
     tally, requests = _Tally(), plan.requests()
     running: dict[Future[Any], int] = {}

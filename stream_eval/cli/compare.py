@@ -4,17 +4,22 @@ import json
 import time
 from enum import StrEnum
 from typing import Annotated, Any
-from urllib.parse import quote
 
 import typer
 
-from stream_eval.cli.shared import DEFAULT_URL, ApiKeyOption, Client, ProjectOption, UrlOption, fail
+from stream_eval.cli.shared import (
+    DEFAULT_URL,
+    ApiKeyOption,
+    Client,
+    ProjectOption,
+    UrlOption,
+    polling,
+    segment,
+)
+from stream_eval.cli.terminal import fail
 
 EXIT_REGRESSED = 1
 EXIT_UNDECIDABLE = 3
-
-_POLL_SECONDS = 0.25
-_MAX_POLL_SECONDS = 5
 
 commands = typer.Typer()
 
@@ -70,11 +75,12 @@ def compare(
 
     client = Client(url, api_key, project)
     deadline = time.monotonic() + wait_seconds
-    is_complete = not wait_seconds or _wait_for_backlog(client, deadline)
+    is_complete = not wait_seconds or client.wait_for_backlog(deadline)
 
     query: dict[str, Any] = {"baseline": baseline, "candidate": candidate}
     filters = {"service": service, "environment": environment, "from": from_, "to": to}
-    if releases or any(filters.values()) or not _names_an_experiment(client, baseline, candidate):
+    are_experiments = (client.has(f"/experiments/{segment(one)}") for one in (baseline, candidate))
+    if releases or any(filters.values()) or not any(are_experiments):
         if not releases:
             typer.echo("Taking them to be releases, not experiments.", err=True)
         if where:
@@ -82,14 +88,12 @@ def compare(
         path, query = "/releases/compare", query | filters
     else:
         path, query = "/experiments/compare", query | {"where": where}
-    reply = client.get(path, **query)
-    if "to" in query and not to and reply["pending"]["scores"]:
-        query["to"] = client.get("/backlog")["as_of"]  # else live traffic would keep it waiting
-    pause_seconds = _POLL_SECONDS
-    while wait_seconds and reply["pending"]["scores"] and time.monotonic() < deadline:
-        time.sleep(max(min(pause_seconds, deadline - time.monotonic()), 0))
-        pause_seconds = min(2 * pause_seconds, _MAX_POLL_SECONDS)
+    for _ in polling(deadline):
         reply = client.get(path, **query)
+        if not reply["pending"]["scores"]:
+            break
+        if "to" in query and not query["to"]:  # else live traffic would keep it waiting
+            query["to"] = client.get("/backlog")["as_of"]
 
     comparison = msgspec.convert(reply, Comparison)
     if as_json or form is Format.json:
@@ -107,20 +111,3 @@ def compare(
         raise typer.Exit(EXIT_REGRESSED)
     if require_decidable and not comparison.decidable:
         raise typer.Exit(EXIT_UNDECIDABLE)
-
-
-def _wait_for_backlog(client: Client, deadline: float) -> bool:
-    """Until the runs that were sent before this command began are scored. False: time ran out."""
-    backlog = client.get("/backlog")
-    while not backlog["is_read"] or backlog["closing_runs"]:
-        if time.monotonic() >= deadline:
-            return False
-        time.sleep(_POLL_SECONDS)
-        backlog = client.get("/backlog", as_of=backlog["as_of"])
-    return True
-
-
-def _names_an_experiment(client: Client, *names: str) -> bool:
-    project = {"project": client.project} if client.project else {}
-    paths = (f"/v1/api/experiments/{quote(name, safe='')}" for name in names)
-    return any(client.send("GET", path, params=project).status_code != 404 for path in paths)

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from stream_eval.cli.trace_files import counted, printable
+from stream_eval.cli.terminal import counted, printable
 from stream_eval.model.comparison import Change, Comparison
 
 _HEADINGS = ("Scorer", "Baseline", "Candidate", "Delta", "95% interval", "p", "Detects", "Verdict")

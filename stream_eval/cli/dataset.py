@@ -6,11 +6,18 @@ from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
-from urllib.parse import quote
 
 import typer
 
-from stream_eval.cli.shared import DEFAULT_URL, ApiKeyOption, Client, ProjectOption, UrlOption, fail
+from stream_eval.cli.shared import (
+    DEFAULT_URL,
+    ApiKeyOption,
+    Client,
+    ProjectOption,
+    UrlOption,
+    segment,
+)
+from stream_eval.cli.terminal import counted, fail, printable
 
 commands = typer.Typer()
 dataset = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
@@ -40,7 +47,6 @@ def import_cases(
     """Add a file's cases to a dataset, all or none, and print the dataset's id."""
     import msgspec
 
-    from stream_eval.cli.trace_files import counted, printable
     from stream_eval.experiments.files import BadFile, read_cases
     from stream_eval.model.dataset import MAX_IMPORT_BYTES
 
@@ -94,7 +100,7 @@ def export_cases(
 
     file = file or output
     file_name = file.name.lower() if file else ""
-    cases = list(_pages(Client(url, api_key, project), f"{_path(name)}/items", "items"))
+    cases = list(Client(url, api_key, project).every(f"{_path(name)}/items", "items"))
     if form is Format.csv or (form is None and file_name.removesuffix(".gz").endswith(".csv")):
         write_csv(msgspec.convert(cases, list[Case]), text := io.StringIO())
         # Without the byte-order mark, Excel misreads all but ASCII.
@@ -128,7 +134,6 @@ def capture_runs(
     project: ProjectOption = None,
 ) -> None:
     """Make cases of stored runs, and print the dataset's id."""
-    from stream_eval.cli.trace_files import printable
 
     if bool(trace_ids) == bool(alert):
         fail("give either trace ids or --alert")
@@ -136,7 +141,7 @@ def capture_runs(
     body: dict[str, Any] = {"use_output_as_expected": use_output_as_expected}
     with _filling(client, name) as dataset_id:
         if alert:
-            path = f"/alerts/{quote(alert, safe='')}/capture"
+            path = f"/alerts/{segment(alert)}/capture"
             reply = client.post(path, body | {"dataset_id": dataset_id})
         else:
             reply = client.post(f"{_path(dataset_id)}/capture", body | {"trace_ids": trace_ids})
@@ -153,29 +158,19 @@ def list_datasets(
     url: UrlOption = DEFAULT_URL, api_key: ApiKeyOption = None, project: ProjectOption = None
 ) -> None:
     """Print each dataset's id, number of cases and name."""
-    from stream_eval.cli.trace_files import printable
 
-    for one in _pages(Client(url, api_key, project), "/datasets", "datasets"):
+    for one in Client(url, api_key, project).every("/datasets", "datasets"):
         typer.echo(f"{one['dataset_id']}\t{one['item_count']}\t{printable(one['name'])}")
 
 
 def _path(dataset_id: str) -> str:
-    return f"/datasets/{quote(dataset_id, safe='')}"
-
-
-def _pages(client: Client, path: str, things: str) -> Iterator[dict[str, Any]]:
-    cursor = None
-    while True:
-        reply = client.get(path, limit=500, cursor=cursor)
-        yield from reply[things]
-        if not (cursor := reply["page"]["next_cursor"]):
-            return
+    return f"/datasets/{segment(dataset_id)}"
 
 
 @contextmanager
 def _filling(client: Client, name: str) -> Iterator[str]:
     """The id of the dataset of that id or name. One made here is taken away if filling it fails."""
-    datasets = _pages(client, "/datasets", "datasets")
+    datasets = client.every("/datasets", "datasets")
     found = [one for one in datasets if name in (one["dataset_id"], one["name"])]
     if found:
         yield (found[0] if len(found) == 1 else client.get(_path(name)))["dataset_id"]
@@ -184,5 +179,5 @@ def _filling(client: Client, name: str) -> Iterator[str]:
     try:
         yield dataset_id
     except typer.Exit:
-        client.call("DELETE", _path(dataset_id), None, {})
+        client.delete(_path(dataset_id))
         raise

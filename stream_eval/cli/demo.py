@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from stream_eval.cli.shared import ApiKeyOption, Client, fail
+from stream_eval.cli.shared import ApiKeyOption, Client
+from stream_eval.cli.terminal import fail
 
 
 def demo(

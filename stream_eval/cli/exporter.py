@@ -9,7 +9,7 @@ from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-from stream_eval.cli.trace_files import counted, warn
+from stream_eval.cli.terminal import counted, warn
 from stream_eval.clock import now_ms
 from stream_eval.model.retry_after import retry_after_ms
 from stream_eval.otlp import Signal

@@ -12,9 +12,9 @@ from stream_eval.cli.shared import (
     ConfigOption,
     ProjectOption,
     UrlOption,
-    fail,
     load_config_or_exit,
 )
+from stream_eval.cli.terminal import fail, printable
 
 if TYPE_CHECKING:
     from stream_eval.config import Config
@@ -60,8 +60,7 @@ def backtest(
     for monitor in _choose([*(monitors or []), *(also or [])], by_id, "monitor").values():
         query = {"project": monitor["project"], "from": start, "to": end}
         result = client.post("/monitors/backtest", monitor, **query)
-        for line in [json.dumps(result)] if as_json else _tell(result):
-            typer.echo("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line))
+        typer.echo(json.dumps(result) if as_json else _tell(result))
 
 
 @commands.command("test-alert")
@@ -113,7 +112,7 @@ def _choose(names: list[str], known: dict[str, Any], kind: str) -> dict[str, Any
     return {name: known[name] for name in names or known}
 
 
-def _tell(result: dict[str, Any]) -> list[str]:
+def _tell(result: dict[str, Any]) -> str:
     count = len(result["alerts"])
     times = {0: "would not have fired", 1: "would have fired once"}
     lines = [
@@ -123,7 +122,5 @@ def _tell(result: dict[str, Any]) -> list[str]:
     ]
     for alert in result["alerts"]:
         ended = alert["ended_at"] and f"{alert['ended_as']} {alert['ended_at']}"
-        lines.append(
-            f"  tripped {alert['tripped_at']}, {ended or 'still firing'}: {alert['detail']}"
-        )
-    return lines
+        lines.append(f"tripped {alert['tripped_at']}, {ended or 'still firing'}: {alert['detail']}")
+    return "\n  ".join(map(printable, lines))

@@ -1,7 +1,6 @@
 """Commands for those who run the service: `migrate`, `dead-letters` and `delete`."""
 
-from typing import Annotated, Any
-from urllib.parse import quote
+from typing import Annotated
 
 import typer
 
@@ -11,8 +10,9 @@ from stream_eval.cli.shared import (
     Client,
     ProjectOption,
     UrlOption,
-    fail,
+    segment,
 )
+from stream_eval.cli.terminal import fail, printable
 
 commands = typer.Typer()
 dead_letters = typer.Typer(no_args_is_help=True, help="Records that could not be read.")
@@ -43,23 +43,18 @@ def delete(
     project: ProjectOption = None,
 ) -> None:
     """Erase a trace or a session, with its scores, feedback and captured cases."""
-    if (trace is None) == (session is None):
+    if bool(trace) == bool(session):
         fail("give either --trace ID or --session ID.")
-    path = (
-        f"/traces/{quote(trace, safe='')}"
-        if trace
-        else f"/sessions/{quote(session or '', safe='')}"
-    )
-    reply = Client(url, api_key, project).call("DELETE", path, None, {})
+    path = f"/traces/{segment(trace)}" if trace else f"/sessions/{segment(session or '')}"
+    reply = Client(url, api_key, project).delete(path)
     typer.echo(f"Traces deleted: {reply['traces_deleted']}")
 
 
 @dead_letters.command("list")
 def list_dead_letters(url: UrlOption = DEFAULT_URL, api_key: ApiKeyOption = None) -> None:
     """One a line, newest first."""
-    from stream_eval.cli.trace_files import printable
 
-    for letter in _all_letters(Client(url, api_key)):
+    for letter in Client(url, api_key).every("/dead-letters", "dead_letters"):
         place = "{topic}/{partition}@{offset}".format_map(letter)
         typer.echo(
             f"{letter['dead_letter_id']}  {letter['at']}  {place}  {printable(letter['reason'])}"
@@ -77,16 +72,8 @@ def retry(
     if every == bool(ids):
         fail("give either ids or --all.")
     client = Client(url, api_key)
-    chosen = ids or [letter["dead_letter_id"] for letter in _all_letters(client)]
+    letters = client.every("/dead-letters", "dead_letters")
+    chosen = ids or [letter["dead_letter_id"] for letter in letters]
     for dead_letter_id in chosen:
-        client.post(f"/dead-letters/{quote(dead_letter_id, safe='')}/retry", None)
+        client.post(f"/dead-letters/{segment(dead_letter_id)}/retry", None)
     typer.echo(f"Dead letters retried: {len(chosen)}")
-
-
-def _all_letters(client: Client) -> list[dict[str, Any]]:
-    letters, page = [], {"has_more": True, "next_cursor": None}
-    while page["has_more"]:
-        reply = client.get("/dead-letters", limit=1000, cursor=page["next_cursor"])
-        letters += reply["dead_letters"]
-        page = reply["page"]
-    return letters

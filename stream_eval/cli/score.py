@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from stream_eval.cli.shared import ConfigOption, load_config_or_exit
+from stream_eval.cli.terminal import EXIT_INCOMPLETE, with_progress
 
 if TYPE_CHECKING:
     from stream_eval.model.report import RunReport
@@ -35,7 +36,7 @@ def score(
     """
     import msgspec
 
-    from stream_eval.cli.trace_files import EXIT_INCOMPLETE, load_traces, with_progress
+    from stream_eval.cli.trace_files import load_traces
 
     rulebook = load_config_or_exit(config).rulebook
     loaded = load_traces(files)

@@ -8,7 +8,7 @@ from rich.console import Console, Group
 from rich.table import Column, Table
 from rich.text import Text
 
-from stream_eval.cli.trace_files import counted, printable
+from stream_eval.cli.terminal import counted, printable
 from stream_eval.model.ledger import is_failing
 from stream_eval.model.report import RunReport
 from stream_eval.model.score import Score

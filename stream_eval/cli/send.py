@@ -3,7 +3,8 @@
 import typer
 
 from stream_eval.cli.score import FilesArgument
-from stream_eval.cli.shared import DEFAULT_URL, ApiKeyOption, Client, ProjectOption, UrlOption, fail
+from stream_eval.cli.shared import DEFAULT_URL, ApiKeyOption, Client, ProjectOption, UrlOption
+from stream_eval.cli.terminal import EXIT_INCOMPLETE, counted, fail, printable, warn, with_progress
 
 # What proxies such as nginx let through by default.
 MAX_SENT_BYTES = 1_000_000
@@ -20,14 +21,7 @@ def send(
     Exits with 1 if anything was unreadable or rejected. Sending a file twice counts it once.
     """
     from stream_eval.cli.exporter import Exporter, ExportFailed
-    from stream_eval.cli.trace_files import (
-        EXIT_INCOMPLETE,
-        counted,
-        load_traces,
-        printable,
-        warn,
-        with_progress,
-    )
+    from stream_eval.cli.trace_files import load_traces
     from stream_eval.otlp.encode import encode_requests
 
     client = Client(url, api_key)

@@ -5,7 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from stream_eval.cli.shared import ConfigOption, fail, load_config_or_exit
+from stream_eval.cli.shared import ConfigOption, load_config_or_exit
+from stream_eval.cli.terminal import fail
 
 
 def _flag(name: str, description: str, **more: Any) -> Any:

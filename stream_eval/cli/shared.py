@@ -1,9 +1,14 @@
-"""What the commands have in common: options, failing, and the client of a running server."""
+"""What the commands have in common: options, the configuration, and the client of a server."""
 
+import time
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any
+from urllib.parse import quote
 
 import typer
+
+from stream_eval.cli.terminal import fail
 
 if TYPE_CHECKING:
     import httpx
@@ -11,7 +16,10 @@ if TYPE_CHECKING:
     from stream_eval.config import Setup
 
 DEFAULT_URL = "http://127.0.0.1:4318"
-EXIT_ERROR = 2
+
+_FIRST_PAUSE_SECONDS = 0.25
+_LONGEST_PAUSE_SECONDS = 3
+_PAGE_SIZE = 1000
 
 UrlOption = Annotated[str, typer.Option("--url", envvar="STREAM_EVAL_URL", help="The server.")]
 ApiKeyOption = Annotated[
@@ -30,11 +38,6 @@ ConfigOption = Annotated[
 ]
 
 
-def fail(message: str) -> NoReturn:
-    typer.echo(f"stream-eval: {message}", err=True)
-    raise typer.Exit(EXIT_ERROR)
-
-
 def load_config_or_exit(path: Path | None) -> "Setup":
     from stream_eval.config import load_config
     from stream_eval.model.errors import ConfigError
@@ -48,44 +51,72 @@ def load_config_or_exit(path: Path | None) -> "Setup":
     return setup
 
 
+def segment(name: str) -> str:
+    """An id or a name, fit to stand in a path."""
+    return quote(name, safe="")
+
+
+def polling(deadline: float) -> Iterator[None]:
+    """Yields at once, and after ever longer pauses until that time of `time.monotonic`."""
+    yield
+    pause_seconds: float = _FIRST_PAUSE_SECONDS
+    while (left_seconds := deadline - time.monotonic()) > 0:
+        time.sleep(min(pause_seconds, left_seconds))
+        pause_seconds = min(1.5 * pause_seconds, _LONGEST_PAUSE_SECONDS)
+        yield
+
+
 class Client:
-    """Calls a server. Any failure ends the command with the server's own message."""
+    """Calls the routes under /v1/api. A failure ends the command with the server's own message."""
 
     def __init__(self, url: str, api_key: str | None = None, project: str | None = None) -> None:
         import httpx
 
         self.url = (url if "://" in url else f"http://{url}").rstrip("/")
         self.project = project
-        headers = {"Authorization": f"Bearer {api_key}".encode()} if api_key else {}
+        headers = {b"Authorization": f"Bearer {api_key}".encode()} if api_key else {}
         try:
             self.http = httpx.Client(
                 base_url=self.url,
-                headers={name.encode(): value for name, value in headers.items()},
+                headers=headers,
                 timeout=httpx.Timeout(330, connect=10),
             )
         except httpx.InvalidURL as error:
             fail(f"--url {url!r} is not valid: {error}")
 
-    def send(self, method: str, path: str, **arguments: Any) -> "httpx.Response":
-        """The reply to a request for any path, whatever its status."""
-        import httpx
-
-        try:
-            return self.http.request(method, path, **arguments)
-        except httpx.HTTPError as error:
-            fail(f"cannot reach {self.url} ({error}). Is `stream-eval serve` running there?")
-
     def get(self, path: str, **query: Any) -> Any:
-        return self.call("GET", path, None, query)
+        return self._call("GET", path, None, query)
 
     def post(self, path: str, body: Any, **query: Any) -> Any:
-        return self.call("POST", path, body, query)
+        return self._call("POST", path, body, query)
 
-    def call(self, method: str, path: str, body: Any, query: dict[str, Any]) -> Any:
-        """The JSON reply of a route under /v1/api."""
-        given = {"project": self.project, **query}
-        params = {name: value for name, value in given.items() if value is not None}
-        reply = self.send(method, f"/v1/api{path}", json=body, params=params)
+    def delete(self, path: str) -> Any:
+        return self._call("DELETE", path, None, {})
+
+    def has(self, path: str) -> bool:
+        return self._send("GET", path, None, {}).status_code != 404
+
+    def every(self, path: str, things: str) -> Iterator[dict[str, Any]]:
+        """The items of a long list, page after page."""
+        cursor = None
+        while True:
+            reply = self.get(path, limit=_PAGE_SIZE, cursor=cursor)
+            yield from reply[things]
+            if not (cursor := reply["page"]["next_cursor"]):
+                return
+
+    def wait_for_backlog(self, deadline: float) -> bool:
+        """Until the runs that have been sent so far are scored. False: time ran out."""
+        as_of = None
+        for _ in polling(deadline):
+            backlog = self.get("/backlog", as_of=as_of)
+            if backlog["is_read"] and not backlog["closing_runs"]:
+                return True
+            as_of = backlog["as_of"]
+        return False
+
+    def _call(self, method: str, path: str, body: Any, query: dict[str, Any]) -> Any:
+        reply = self._send(method, path, body, query)
         try:
             document = reply.json()
         except ValueError:
@@ -94,3 +125,13 @@ class Client:
             message = document.get("message") if isinstance(document, dict) else None
             fail(message or f"{self.url} answered {reply.status_code}.")
         return document
+
+    def _send(self, method: str, path: str, body: Any, query: dict[str, Any]) -> "httpx.Response":
+        import httpx
+
+        given = {"project": self.project, **query}
+        params = {name: value for name, value in given.items() if value is not None}
+        try:
+            return self.http.request(method, f"/v1/api{path}", json=body, params=params)
+        except httpx.HTTPError as error:
+            fail(f"cannot reach {self.url} ({error}). Is `stream-eval serve` running there?")

@@ -1,29 +1,21 @@
-"""What `score` and `send` share: finding and reading files, progress, and safe terminal text."""
+"""What `score` and `send` share: finding and reading files."""
 
 import os
-import re
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TypeVar
 
-import typer
 from msgspec import Struct
 
+from stream_eval.cli.terminal import counted, warn, with_progress
 from stream_eval.model.trace import Trace
 from stream_eval.otlp.files import FileProblem, merge_traces, read_file, read_stream
-from stream_eval.scorers import mask_secrets
 
-EXIT_INCOMPLETE = 1
 STANDARD_INPUT = Path("-")
 
 _PROBLEMS_SHOWN_PER_FILE = 10
 _SKIPPED_FILES_NAMED = 5
-# Control characters start terminal escapes, and direction marks reorder what follows them.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-
-_Item = TypeVar("_Item")
 
 
 class Loaded(Struct):
@@ -81,31 +73,3 @@ def _describe(name: Path | str, problems: list[FileProblem]) -> Iterator[str]:
         yield f"{name}: {firsts[cause]}{also}"
     if unshown := sum(counts[cause] for cause in causes[_PROBLEMS_SHOWN_PER_FILE:]):
         yield f"{name}: and {counted(unshown, 'more problem')}"
-
-
-def with_progress(items: list[_Item], doing: str) -> Iterable[_Item]:
-    """A bar on standard error, if that is a terminal. It leaves nothing behind."""
-    if not sys.stderr.isatty():
-        return items
-    return _tracked(items, doing)
-
-
-def _tracked(items: list[_Item], doing: str) -> Iterator[_Item]:
-    from rich.console import Console
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
-        yield from progress.track(items, description=doing)
-
-
-def warn(message: str) -> None:
-    typer.echo(f"stream-eval: {printable(message)}", err=True)
-
-
-def printable(text: str) -> str:
-    """One line that is safe to show: no secrets, and nothing that a terminal would obey."""
-    return _UNPRINTABLE.sub("\ufffd", " ".join(mask_secrets(text).split()))
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -12,7 +12,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from stream_eval.cli.shared import Client, fail
+from stream_eval.cli.shared import Client
+from stream_eval.cli.terminal import fail
 from stream_eval.config import ServeOptions
 from stream_eval.demo import trial
 from stream_eval.demo.agent import Release, bad_release, good_release

@@ -5,7 +5,8 @@ import random
 import time
 
 from stream_eval.cli.exporter import Exporter, ExportFailed
-from stream_eval.cli.shared import Client, fail
+from stream_eval.cli.shared import Client
+from stream_eval.cli.terminal import fail
 from stream_eval.clock import now_ms
 from stream_eval.demo.agent import Release, bad_release, good_release, make_run
 from stream_eval.model.trace import Trace

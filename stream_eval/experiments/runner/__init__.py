@@ -2,5 +2,5 @@
 
 `tools` and `servers` find the tools, `cases` says which of them a case is offered, `agent` plays
 one run through `chat` into a `recording`, and `batch` plays them all. Nothing here knows the
-stream-eval server: `cli/run.py` fetches the cases and sends the traces.
+stream-eval server: `cli/run/` fetches the cases and sends the traces.
 """

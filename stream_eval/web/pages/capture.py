@@ -44,7 +44,7 @@ async def dataset_choices(visit: Visit) -> list[Dataset]:
 
 def _to_dataset(visit: Visit, done: Captured) -> Response:
     counts = {"captured": done.captured, "already": done.already_captured, "of": done.requested}
-    return visit.go_to("datasets", done.dataset_id, **counts)
+    return visit.go_to("datasets", done.dataset_id, anchor="", **counts)
 
 
 async def _chosen_dataset(visit: Visit) -> str:

@@ -13,11 +13,11 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from stream_eval.cli.exporter import Exporter, ExportFailed
-from stream_eval.cli.run_experiments import Experiments
-from stream_eval.cli.run_plan import Options, Planner, announce
-from stream_eval.cli.run_report import print_report, summarise
-from stream_eval.cli.shared import Client, fail
-from stream_eval.cli.trace_files import counted, printable, warn
+from stream_eval.cli.run.plan import Options, Planner, announce
+from stream_eval.cli.run.report import print_report, summarise
+from stream_eval.cli.run.server import Experiments
+from stream_eval.cli.shared import Client
+from stream_eval.cli.terminal import counted, fail, printable, warn
 from stream_eval.experiments.runner.agent import Agent
 from stream_eval.experiments.runner.batch import Entrant, Job, list_jobs, play_jobs
 from stream_eval.experiments.runner.chat import Chat

@@ -8,8 +8,8 @@ from typing import Any
 import typer
 from msgspec import Struct
 
-from stream_eval.cli.run_experiments import MAX_RUNS, SETTINGS_KEY, Experiments
-from stream_eval.cli.trace_files import counted, printable, warn
+from stream_eval.cli.run.server import MAX_RUNS, SETTINGS_KEY, Experiments
+from stream_eval.cli.terminal import counted, printable, warn
 from stream_eval.experiments.runner.agent import Agent
 from stream_eval.experiments.runner.cases import Task, plan_tasks, tool_names
 from stream_eval.experiments.runner.errors import CannotRun
@@ -23,7 +23,7 @@ _NAMES_SHOWN = 5
 
 
 class Options(Struct, frozen=True):
-    """The command's flags, which `run.py` describes."""
+    """The command's flags, which `__init__.py` describes."""
 
     dataset: str
     model: list[str]

@@ -1,23 +1,18 @@
 """What `stream-eval run` asks of the server: cases, experiments and their results."""
 
-from time import monotonic, sleep
+from time import monotonic
 from typing import Any
-from urllib.parse import quote
 
 import msgspec
 
-from stream_eval.cli.shared import Client
-from stream_eval.cli.trace_files import counted, warn
+from stream_eval.cli.shared import Client, polling, segment
+from stream_eval.cli.terminal import counted, warn
 from stream_eval.experiments.runner.errors import CannotRun
 from stream_eval.model.dataset import Case, Dataset
 from stream_eval.model.experiment import Experiment, Results, ToolReport
-from stream_eval.model.page import MAX_PAGE_SIZE
 
 MAX_RUNS = 100_000  # that the server reports on, for one experiment
 SETTINGS_KEY = "run"  # in an experiment's metadata
-
-_POLL_SECONDS = 0.3
-_MAX_POLL_SECONDS = 3
 
 
 class Experiments:
@@ -26,7 +21,7 @@ class Experiments:
         self._wait_seconds = wait_seconds
 
     def dataset(self, id_or_name: str) -> Dataset:
-        return msgspec.convert(self._client.get(f"/datasets/{_part(id_or_name)}"), Dataset)
+        return msgspec.convert(self._client.get(f"/datasets/{segment(id_or_name)}"), Dataset)
 
     def check_scorers(self, named: list[str]) -> None:
         known = [scorer["id"] for scorer in self._client.get("/scorers", include="configured")]
@@ -36,15 +31,10 @@ class Experiments:
     def cases(self, holder: Dataset | Experiment) -> list[Case]:
         """A dataset's as they are, or an experiment's as they were when it began."""
         if isinstance(holder, Dataset):
-            path = f"/datasets/{_part(holder.dataset_id)}/items"
+            path = f"/datasets/{segment(holder.dataset_id)}/items"
         else:
-            path = f"/experiments/{_part(holder.experiment_id)}/items"
-        items, cursor = [], None
-        while True:
-            reply = self._client.get(path, limit=MAX_PAGE_SIZE, cursor=cursor)
-            items += reply["items"]
-            if not (cursor := reply["page"].get("next_cursor")):
-                return msgspec.convert(items, list[Case])
+            path = f"/experiments/{segment(holder.experiment_id)}/items"
+        return msgspec.convert(list(self._client.every(path, "items")), list[Case])
 
     def newest(self, name: str, dataset: Dataset) -> Experiment | None:
         reply = self._client.get("/experiments", name=name, dataset_id=dataset.dataset_id, limit=1)
@@ -65,24 +55,17 @@ class Experiments:
         """The trace ids of their runs, those that the server has yet to score included."""
         if not experiments:
             return set()
-        deadline, as_of = monotonic() + self._wait_seconds, None
-        while True:
-            backlog = self._client.get("/backlog", as_of=as_of)
-            if backlog["is_read"] and not backlog["closing_runs"]:
-                results = [self._results(each.experiment_id) for each in experiments]
-                return {run.trace_id for each in results for run in each.items}
-            if monotonic() > deadline:
-                raise CannotRun(
-                    "the server is too far behind to tell which runs are finished: "
-                    "try again later, or raise --wait-seconds"
-                )
-            as_of = backlog["as_of"]
-            sleep(_POLL_SECONDS)
+        if not self._client.wait_for_backlog(monotonic() + self._wait_seconds):
+            raise CannotRun(
+                "the server is too far behind to tell which runs are finished: "
+                "try again later, or raise --wait-seconds"
+            )
+        results = (self._results(each.experiment_id) for each in experiments)
+        return {run.trace_id for each in results for run in each.items}
 
     def wait_for_results(self, trace_ids: dict[str, set[str]]) -> list[Results]:
         """Until each experiment has these runs, and no score of it is pending."""
-        deadline, pause_seconds = monotonic() + self._wait_seconds, _POLL_SECONDS
-        while True:
+        for _ in polling(monotonic() + self._wait_seconds):
             results = [self._results(experiment_id) for experiment_id in trace_ids]
             runs = sum(
                 len(sent - {run.trace_id for run in each.items})
@@ -91,23 +74,16 @@ class Experiments:
             scores = sum(each.pending.scores for each in results)
             if not runs and not scores:
                 return results
-            if monotonic() > deadline:
-                warn(
-                    f"after {self._wait_seconds:g} s the report still lacks "
-                    f"{counted(runs, 'run')} and {counted(scores, 'score')} of other runs"
-                )
-                return results
-            sleep(pause_seconds)
-            pause_seconds = min(pause_seconds * 1.2, _MAX_POLL_SECONDS)
+        warn(
+            f"after {self._wait_seconds:g} s the report still lacks "
+            f"{counted(runs, 'run')} and {counted(scores, 'score')} of other runs"
+        )
+        return results
 
     def tool_report(self, experiment_id: str) -> ToolReport:
-        reply = self._client.get(f"/experiments/{_part(experiment_id)}/tools")
+        reply = self._client.get(f"/experiments/{segment(experiment_id)}/tools")
         return msgspec.convert(reply, ToolReport)
 
     def _results(self, experiment_id: str) -> Results:
-        reply = self._client.get(f"/experiments/{_part(experiment_id)}/results", limit=MAX_RUNS)
+        reply = self._client.get(f"/experiments/{segment(experiment_id)}/results", limit=MAX_RUNS)
         return msgspec.convert(reply, Results)
-
-
-def _part(name: str) -> str:
-    return quote(name, safe="")

@@ -9,7 +9,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from stream_eval.cli.trace_files import counted, printable
+from stream_eval.cli.terminal import counted, printable
 from stream_eval.model.diagnosis import ModeCount
 from stream_eval.model.experiment import Results, ScorerResults, ToolReport
 

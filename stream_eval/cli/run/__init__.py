@@ -1,4 +1,4 @@
-"""`stream-eval run`: its options. `run_command.py` does the work."""
+"""`stream-eval run`: its options. `command` makes a `plan`, plays it, and prints the `report`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -99,8 +99,8 @@ def run(
     The last line holds the experiments' ids, for `stream-eval compare`. Low scores exit with 0.
     """
     given = locals()
-    from stream_eval.cli.run_command import RunCommand
-    from stream_eval.cli.run_plan import Options
+    from stream_eval.cli.run.command import RunCommand
+    from stream_eval.cli.run.plan import Options
 
     options = Options(**{field: given[field] for field in Options.__struct_fields__})
     RunCommand(options, Client(url, api_key, project), api_key).run()
