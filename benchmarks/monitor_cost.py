@@ -16,9 +16,10 @@ from statistics import median
 from sqlalchemy import Engine
 
 from stream_eval.model.ledger import Ledger
+from stream_eval.model.match import Match
 from stream_eval.model.score import Finding, Scorecard, ToolTally
 from stream_eval.model.times import to_datetime
-from stream_eval.monitors.definition import Filter, Monitor
+from stream_eval.monitors.definition import Monitor
 from stream_eval.monitors.evaluation import Moment
 from stream_eval.monitors.tally import Tally
 from stream_eval.rules import Rulebook, outcome_of
@@ -47,7 +48,7 @@ def two_hundred_monitors() -> list[Monitor]:
         {"watch": "trace_count", "threshold": 1},
     ]
     settings = itertools.product(
-        kinds, (60, 120, 300, 600, 900), ((), ("release",)), (Filter(), Filter(service="a"))
+        kinds, (60, 120, 300, 600, 900), ((), ("release",)), (Match(), Match(service="a"))
     )
     return [
         Monitor(str(n), **kind, window_seconds=window, group_by=group_by, match=match)

@@ -29,7 +29,7 @@ Layer = Literal["live", "outside", "posted", "rescored", "experiment"]
 # score       scorer id    scorer variant   scores       of values  passing ones
 # first       scorer id    scorer variant   as `score`, of each run's first value; ALL_TIME only
 # status      scorer id    status           outcomes
-# latency     -            latency bin      runs         ms
+# latency     -            -                runs; their durations are in `histogram`
 # cost        -            -                priced runs  USD
 # tokens      direction    -                runs         tokens
 # tool        tool name    -                calls        -          that ended well
@@ -37,8 +37,6 @@ Layer = Literal["live", "outside", "posted", "rescored", "experiment"]
 Subject = Literal[
     "runs", "ignored", "score", "first", "status", "latency", "cost", "tokens", "tool", "diagnosis"
 ]
-
-_LATENCY_BIN_RATIO = 1.05
 
 
 class Series(NamedTuple):
@@ -58,6 +56,7 @@ class Sum(Struct, gc=False):
     total: float = 0.0
     squares: float = 0.0
     passes: int = 0
+    histogram: int = 0  # see stream_eval.monitors.histogram
 
     @property
     def mean(self) -> float | None:
@@ -68,6 +67,10 @@ class Sum(Struct, gc=False):
         self.total += other.total
         self.squares += other.squares
         self.passes += other.passes
+        self.histogram += other.histogram
+
+    def __neg__(self) -> "Sum":
+        return Sum(-self.count, -self.total, -self.squares, -self.passes, -self.histogram)
 
     @classmethod
     def of(cls, sums: Iterable["Sum"]) -> "Sum":
@@ -78,11 +81,6 @@ class Sum(Struct, gc=False):
 
 
 Sums = dict[Series, Sum]
-
-
-def latency_bin(duration_ms: float) -> str:
-    """Bins grow by a fixed ratio, so a quantile read from them is within 5% at any scale."""
-    return str(math.ceil(math.log(max(duration_ms, 1), _LATENCY_BIN_RATIO)))
 
 
 def finest_width_ms(at_ms: int, now_ms: int) -> int:

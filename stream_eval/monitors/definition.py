@@ -6,23 +6,14 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from stream_eval.model.alert import Compare, Severity, Watch
+from stream_eval.model.match import RUN_LABELS, Match, RunLabel
 from stream_eval.model.names import Name
 from stream_eval.model.trace import DEFAULT_PROJECT
 
-Label = Literal["service", "environment", "release"]
-LABELS: tuple[Label, ...] = ("service", "environment", "release")
 Group = tuple[str, ...]  # the values of a monitor's `labels`
 
 MAX_SECONDS = 31 * 86_400
 _Seconds = Annotated[float, Meta(ge=0, le=MAX_SECONDS)]
-
-
-class Filter(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
-    """Each label that is given must equal the value, or one of the values."""
-
-    service: Name | list[Name] | None = None
-    environment: Name | list[Name] | None = None
-    release: Name | list[Name] | None = None
 
 
 class Monitor(Struct, frozen=True, forbid_unknown_fields=True):
@@ -31,9 +22,9 @@ class Monitor(Struct, frozen=True, forbid_unknown_fields=True):
     project: Name = DEFAULT_PROJECT
     scorer_id: Name | None = None
     tool_name: Name | None = None
-    match: Filter = Filter()
-    filter: Filter | None = None  # another spelling of `match`
-    group_by: Label | tuple[Label, ...] = ()
+    match: Match = Match()
+    filter: Match | None = None  # another spelling of `match`
+    group_by: RunLabel | tuple[RunLabel, ...] = ()
     max_groups: Annotated[int, Meta(ge=1, le=1000)] = 50
     compare: Compare | None = None
     threshold: Annotated[float, Meta(ge=0, le=1e15)] | None = None
@@ -57,18 +48,16 @@ class Monitor(Struct, frozen=True, forbid_unknown_fields=True):
         return self.compare or ("below" if is_good else "above")
 
     @property
-    def labels(self) -> tuple[Label, ...]:
+    def labels(self) -> tuple[RunLabel, ...]:
         """What it is grouped by. A release can only be set against another if they are apart."""
         named = {self.group_by} if isinstance(self.group_by, str) else set(self.group_by)
         if self.baseline == "previous_release":
             named.add("release")
-        return tuple(label for label in LABELS if label in named)
+        return tuple(label for label in RUN_LABELS if label in named)
 
     @property
-    def wanted(self) -> dict[Label, list[str]]:
-        """The values that each filtered label may have."""
-        given = ((label, getattr(self.filter or self.match, label)) for label in LABELS)
-        return {label: [v] if isinstance(v, str) else v for label, v in given if v is not None}
+    def wanted(self) -> dict[RunLabel, list[str]]:
+        return (self.filter or self.match).wanted
 
     @property
     def receivers(self) -> tuple[str, ...]:
@@ -129,6 +118,6 @@ class Monitor(Struct, frozen=True, forbid_unknown_fields=True):
             return "baseline", f"'previous_release' has no meaning for {watch}. Use score_drift."
         if watch.endswith(("_mean", "_rate")) and (percent := self.threshold or 0) >= 2:
             return "threshold", f"{percent:g} reads as a percentage. Give a number from 0 to 1."
-        if self.filter is not None and self.match != Filter():
+        if self.filter is not None and self.match != Match():
             return "filter", "is another spelling of `match`, which is given too. Keep one."
         return None

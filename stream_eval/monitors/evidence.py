@@ -10,8 +10,9 @@ from msgspec.structs import replace
 
 from stream_eval.model.alert import Alert, Reason, WorstRun
 from stream_eval.model.ledger import Ledger
+from stream_eval.model.match import RunLabel
 from stream_eval.model.score import Finding, Score
-from stream_eval.monitors.definition import Group, Label, Monitor
+from stream_eval.monitors.definition import Group, Monitor
 from stream_eval.monitors.watches import NO_VERDICT
 from stream_eval.scorers import mask_secrets
 
@@ -32,7 +33,7 @@ class Scope(Struct):
     from_ms: int
 
     @property
-    def wanted(self) -> dict[Label, list[str]]:
+    def wanted(self) -> dict[RunLabel, list[str]]:
         own = zip(self.monitor.labels, self.group, strict=True)
         return self.monitor.wanted | {label: [value] for label, value in own}
 

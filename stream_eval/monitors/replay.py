@@ -78,7 +78,7 @@ class _Slider:
                 self._sums[series].add(part)
         for step in self._steps[self._first : first]:
             for series, part in step.items():
-                self._sums[series].add(Sum(-part.count, -part.total, -part.squares, -part.passes))
+                self._sums[series].add(-part)
                 if not self._sums[series].count:
                     del self._sums[series]
         self._first, self._last = first, last

@@ -12,6 +12,7 @@ from stream_eval.model.ledger import Ledger, Outcome, variant_of
 from stream_eval.model.run import RunFacts
 from stream_eval.model.score import Correlation, Score
 from stream_eval.model.times import to_ms
+from stream_eval.monitors import histogram
 from stream_eval.monitors.buckets import (
     ALL_TIME,
     SECOND_MS,
@@ -21,7 +22,6 @@ from stream_eval.monitors.buckets import (
     Subject,
     Sum,
     Sums,
-    latency_bin,
     round_down,
 )
 
@@ -57,7 +57,9 @@ class Tally:
         runs.count += sign
         runs.passes += sign * (not run.any_span_failed)
         if run.duration_ms is not None:
-            _add(cells["latency", "", latency_bin(run.duration_ms)], run.duration_ms, sign)
+            latency = cells["latency", "", ""]
+            latency.count += sign
+            latency.histogram += sign * histogram.of(run.duration_ms)
         if run.cost_usd is not None:
             _add(cells["cost", "", ""], run.cost_usd, sign)
         if run.input_tokens is not None:
@@ -93,7 +95,7 @@ class Tally:
                 else [(width_ms, round_down(at_ms, width_ms)) for width_ms in WIDTHS_MS]
             )
             for cell, change in cells.items():
-                if change.count or change.total or change.passes:
+                if change.count or change.total or change.passes or change.histogram:
                     series = Series._make((*labels, *cell))
                     for width_ms, start_ms in places:
                         buckets[project, width_ms, start_ms, series].add(change)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator
 from msgspec import Struct
 
 from stream_eval.model.alert import Watch
-from stream_eval.monitors import intervals
+from stream_eval.monitors import histogram, intervals
 from stream_eval.monitors.buckets import Layer, Series, Subject, Sum, Sums
 from stream_eval.monitors.definition import Group, Monitor
 
@@ -114,7 +114,7 @@ def _abstention_rate(monitor: Monitor, cells: _Cells, z: float) -> _Figure:
 
 
 def _latency_p95(monitor: Monitor, cells: _Cells, z: float) -> _Figure:
-    bins = sorted((s.total / s.count, s.count) for (its, _), s in cells.items() if its == "latency")
+    bins = list(histogram.bins(_of(cells, "latency").histogram))
     count = sum(in_bin for _, in_bin in bins)
     if not count:
         return None
@@ -124,8 +124,8 @@ def _latency_p95(monitor: Monitor, cells: _Cells, z: float) -> _Figure:
         for mean_ms, in_bin in bins:
             rank -= in_bin
             if rank <= 0:
-                return round(mean_ms, 3)
-        return bins[-1][0]
+                return mean_ms
+        return bins[-1].mean_ms
 
     low, high = intervals.wilson(_QUANTILE, count, z)
     is_bounded = high * count <= count - 1  # else the slowest run seen is no upper limit

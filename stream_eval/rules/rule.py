@@ -5,29 +5,9 @@ from typing import Any
 
 from msgspec import Struct
 
+from stream_eval.model.match import Match
 from stream_eval.model.names import Fraction, Name
-from stream_eval.model.run import RunFacts
 from stream_eval.scorers import DEFAULT_SCORERS
-
-
-class Match(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
-    """Each label that is given must equal the value, or one of the values."""
-
-    service: Name | list[Name] | None = None
-    environment: Name | list[Name] | None = None
-    release: Name | list[Name] | None = None
-
-    def mismatch(self, run: RunFacts) -> str | None:
-        """Why the run does not match, if it does not."""
-        for label in self.__struct_fields__:
-            wanted = getattr(self, label)
-            if wanted is None:
-                continue
-            choices = [wanted] if isinstance(wanted, str) else wanted
-            if (actual := getattr(run, label)) not in choices:
-                found = "none" if actual is None else repr(actual)
-                return f"takes {label} {' or '.join(map(repr, choices))}, and this run has {found}"
-        return None
 
 
 class ScorerUse(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):

@@ -179,8 +179,11 @@ class Rulebook:
 
 
 def _refusal(entry: _Entry, run: RunFacts) -> Finding | None:
-    if mismatch := entry.rule.match.mismatch(run):
-        return Finding("filtered", f"the rule {entry.rule_name!r} {mismatch}")
+    for label, choices in entry.rule.match.wanted.items():
+        if (actual := getattr(run, label)) not in choices:
+            takes = f"takes {label} {' or '.join(map(repr, choices))}"
+            has = f"this run has {'none' if actual is None else repr(actual)}"
+            return Finding("filtered", f"the rule {entry.rule_name!r} {takes}, and {has}")
     if not entry.rule.samples(run.trace_id):
         rate = entry.rule.sample_rate
         return Finding("sampled_out", f"the rule {entry.rule_name!r} has a sample_rate of {rate:g}")

@@ -1,30 +1,44 @@
 """Adds to the time buckets, and sums them over a range."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, func, select
 
+from stream_eval.monitors import histogram
 from stream_eval.monitors.buckets import ALL_TIME, Layer, Series, Subject, Sum, Sums, cover
 from stream_eval.monitors.tally import Tally
-from stream_eval.store.bulk import add_rows
+from stream_eval.store.bulk import add_rows, update_rows
 from stream_eval.store.label_limit import lump_surplus
+from stream_eval.store.schema.base import without_nul
 from stream_eval.store.schema.outcomes import buckets
 from stream_eval.store.sql import Query, distinct
 
-_MEASURES = Sum.__struct_fields__
-_COLUMNS = ("project", "width_ms", "start_ms", *Series._fields, *_MEASURES)
+_KEY = ("project", "width_ms", "start_ms", *Series._fields)
+_NUMBERS = ("count", "total", "squares", "passes")
 _SERIES = [buckets.c[name] for name in Series._fields]
-_TOTALS = [func.sum(buckets.c[name]) for name in _MEASURES]
+# SQL cannot add histograms, so it only counts the equal ones.
+_MEASURES = [*(func.sum(buckets.c[name]) for name in _NUMBERS), buckets.c.histogram, func.count()]
 
 
 def add(db: Connection, tally: Tally) -> None:
-    rows = [
-        dict(zip(_COLUMNS, (*place, *series, s.count, s.total, s.squares, s.passes), strict=True))
-        for (*place, series), s in lump_surplus(db, tally.buckets()).items()
-    ]
+    rows = []
+    latencies: defaultdict[tuple[Any, ...], Sum] = defaultdict(Sum)
+    for (*place, series), change in lump_surplus(db, tally.buckets()).items():
+        if series.subject == "latency":
+            latencies[*place, *map(without_nul, series)].add(change)  # as it will come back
+        else:
+            rows.append(_row_of((*place, *series), change))
     add_rows(db, buckets, rows)
+
+    # Adding the counts locks the rows, so nobody changes a histogram between these two statements.
+    rows = [_row_of(key, change) for key, change in latencies.items()]
+    merged = []
+    for stored, *key in add_rows(db, buckets, rows, returning=("histogram", *_KEY)):
+        whole = histogram.to_bytes(_histogram_of(stored) + latencies[*key].histogram)
+        merged.append(dict(zip(_KEY, key, strict=True), histogram=whole))
+    update_rows(db, buckets, merged)
 
 
 def sums(
@@ -37,11 +51,8 @@ def sums(
     now_ms: int,
 ) -> Sums:
     """Over the runs that closed in the range, widened to whole buckets."""
-    whole: defaultdict[Series, Sum] = defaultdict(Sum)
-    for part in cover(from_ms, to_ms, now_ms):
-        for row in db.execute(_select(project, subjects, layers, *part)).all():
-            whole[_series_of(row)].add(_sum_of(row))
-    return dict(whole)
+    queries = (_select(project, subjects, layers, *part) for part in cover(from_ms, to_ms, now_ms))
+    return _add_up(row for query in queries for row in db.execute(query).all())
 
 
 def stretch(
@@ -55,7 +66,7 @@ def stretch(
 ) -> Sums:
     """Over the buckets of one width."""
     query = _select(project, [subject], layers, width_ms, from_ms, to_ms)
-    return {_series_of(row): _sum_of(row) for row in db.execute(query).all()}
+    return _add_up(db.execute(query).all())
 
 
 def all_time(db: Connection, project: str, subject: Subject, layers: Collection[Layer]) -> Sums:
@@ -76,10 +87,10 @@ def timeline(
     """Sums by the start of each step, a multiple of `width_ms`. Empty steps are left out."""
     step = (buckets.c.start_ms - buckets.c.start_ms % step_ms).label("step")
     query = _select(project, subjects, layers, width_ms, from_ms, to_ms).where(*where)
-    steps: defaultdict[int, Sums] = defaultdict(dict)
+    steps = defaultdict(list)
     for *row, step_start_ms in db.execute(query.add_columns(step).group_by(step)).all():
-        steps[step_start_ms][_series_of(row)] = _sum_of(row)
-    return dict(sorted(steps.items()))
+        steps[step_start_ms].append(row)
+    return {start_ms: _add_up(steps[start_ms]) for start_ms in sorted(steps)}
 
 
 def projects(db: Connection) -> list[str]:
@@ -96,18 +107,26 @@ def _select(
     to_ms: int,
 ) -> Query:
     return (
-        select(*_SERIES, *_TOTALS)
+        select(*_SERIES, *_MEASURES)
         .where(buckets.c.project == project, buckets.c.subject.in_(subjects))
         .where(buckets.c.width_ms == width_ms, buckets.c.layer.in_(layers))
         .where(buckets.c.start_ms >= from_ms, buckets.c.start_ms < to_ms)
-        .group_by(*_SERIES)
+        .group_by(*_SERIES, buckets.c.histogram)
     )
 
 
-def _series_of(row: Any) -> Series:
-    return Series._make(row[: len(_SERIES)])
+def _row_of(key: tuple[Any, ...], change: Sum) -> dict[str, Any]:
+    numbers = change.count, change.total, change.squares, change.passes
+    return dict(zip((*_KEY, *_NUMBERS), (*key, *numbers), strict=True))
 
 
-def _sum_of(row: Any) -> Sum:
-    count, total, squares, passes = row[len(_SERIES) :]
-    return Sum(int(count), total, squares, int(passes))
+def _add_up(rows: Iterable[Sequence[Any]]) -> Sums:
+    whole: defaultdict[Series, Sum] = defaultdict(Sum)
+    for *series, count, total, squares, passes, stored, equal in rows:
+        part = Sum(int(count), total, squares, int(passes), equal * _histogram_of(stored))
+        whole[Series._make(series)].add(part)
+    return dict(whole)
+
+
+def _histogram_of(stored: bytes | None) -> int:
+    return histogram.from_bytes(stored) if stored else 0

@@ -25,8 +25,7 @@ _ESCAPED_NUL = re.compile(r"(\\\\)|\\u0000")
 def insert_rows(
     db: Connection, table: Table, rows: Rows, returning: Sequence[str] = ()
 ) -> list[Any]:
-    ending = f"RETURNING {_quoted(returning)}" if returning else ""
-    return _execute(db, table, rows, f"{_insert(table, rows)} SELECT * FROM given {ending}")
+    return _execute(db, table, rows, f"{_insert(table, rows)} SELECT * FROM given", returning)
 
 
 def replace_rows(db: Connection, table: Table, rows: Rows) -> None:
@@ -38,12 +37,12 @@ def replace_rows(db: Connection, table: Table, rows: Rows) -> None:
     _execute(db, table, last, f"{_insert(table, rows)} {source} DO UPDATE SET {changes}")
 
 
-def add_rows(db: Connection, table: Table, rows: Rows) -> None:
+def add_rows(db: Connection, table: Table, rows: Rows, returning: Sequence[str] = ()) -> list[Any]:
     """Inserts, adding to the other columns of any row with the same primary key."""
     key, others = _split(table, rows)
     sums = ", ".join(f'sum("{name}")' for name in others)
     changes = ", ".join(f'"{name}" = {table.name}."{name}" + excluded."{name}"' for name in others)
-    _execute(
+    return _execute(
         db,
         table,
         rows,
@@ -51,6 +50,7 @@ def add_rows(db: Connection, table: Table, rows: Rows) -> None:
         f"SELECT {_quoted(key)}, {sums} FROM given GROUP BY {_quoted(key)} "
         # In one order everywhere, so that two workers cannot deadlock on the rows they share.
         f"ORDER BY {_quoted(key)} ON CONFLICT ({_quoted(key)}) DO UPDATE SET {changes}",
+        returning,
     )
 
 
@@ -62,9 +62,13 @@ def update_rows(db: Connection, table: Table, rows: Rows) -> None:
     _execute(db, table, rows, f"UPDATE {table.name} SET {changes} FROM given WHERE {same}")
 
 
-def _execute(db: Connection, table: Table, rows: Rows, statement: str) -> list[Any]:
+def _execute(
+    db: Connection, table: Table, rows: Rows, statement: str, returning: Sequence[str] = ()
+) -> list[Any]:
     """`statement` reads the rows from `given`."""
     returned: list[Any] = []
+    if returning:
+        statement += f" RETURNING {_quoted(returning)}"
     if rows:
         sources = _as_values(rows) if db.dialect.name == "sqlite" else _as_json(table, rows)
         for source, parameters in sources:

@@ -4,8 +4,9 @@ from collections.abc import Collection, Mapping
 
 from sqlalchemy import Connection, func, select
 
+from stream_eval.model.match import RunLabel
 from stream_eval.monitors.buckets import HOUR_MS, WIDTHS_MS, Layer, Subject, Sums, finest_width_ms
-from stream_eval.monitors.definition import Label, Monitor
+from stream_eval.monitors.definition import Monitor
 from stream_eval.monitors.replay import Span
 from stream_eval.monitors.watches import LAYERS, SUBJECTS
 from stream_eval.store import buckets
@@ -19,7 +20,7 @@ def steps(
     layers: Collection[Layer],
     span: Span,
     name: str | None,
-    wanted: Mapping[Label, list[str]],
+    wanted: Mapping[RunLabel, list[str]],
 ) -> dict[int, Sums]:
     """`name` is that of one scorer or tool, if the others are not needed."""
     width_ms = max(width for width in WIDTHS_MS if span.step_ms % width == 0)

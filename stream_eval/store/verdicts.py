@@ -40,7 +40,7 @@ def find(db: Connection, keys: Sequence[VerdictKey]) -> list[Verdict | None]:
     return [None if body is None else _decode(body) for body in found]
 
 
-def save(db: Connection, replies: Sequence[tuple[VerdictKey, Verdict]], now_ms: int) -> None:
+def save(db: Connection, replies: Sequence[tuple[VerdictKey, Verdict]]) -> None:
     """Drops the reply about a trace that was deleted during the call."""
     paid_by = traces.c.id.in_([key.trace_pk for key, _ in replies])
     stored = set(db.scalars(select(traces.c.id).where(paid_by)))
@@ -50,7 +50,6 @@ def save(db: Connection, replies: Sequence[tuple[VerdictKey, Verdict]], now_ms: 
             "digest": digest,
             "project": key.project,
             "trace_pk": key.trace_pk,
-            "saved_ms": now_ms,
             "body": msgspec.msgpack.encode(verdict),
         }
         for digest, (key, verdict) in sorted(by_digest.items())

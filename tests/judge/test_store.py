@@ -84,7 +84,7 @@ async def test_only_a_usable_verdict_is_shared_and_only_within_its_project(datab
     await file(database)
     of_a_deleted_trace = key("c", 9)
     replies = [(key("a"), good), (key("b"), prose), (of_a_deleted_trace, good)]
-    await database.write(verdicts.save, replies, 5)
+    await database.write(verdicts.save, replies)
     asked = [key("a", 2), key("a", 2, "q"), key("b"), key("b", 2), of_a_deleted_trace]
     assert await database.read(verdicts.find, asked) == [good, None, prose, None, None]
     await database.write(verdicts.delete_for_traces, [1])

@@ -4,7 +4,8 @@ from collections import defaultdict
 
 import msgspec
 
-from stream_eval.monitors.buckets import Series, Sum, latency_bin
+from stream_eval.monitors import histogram
+from stream_eval.monitors.buckets import Series, Sum
 from stream_eval.monitors.definition import Monitor
 from stream_eval.monitors.evaluation import Moment, MonitorState, evaluate
 
@@ -40,7 +41,7 @@ class Watched:
         self.add("score", Sum(count, passed, passed, passed), SCORER, version, **more)
 
     def latencies(self, count, ms):
-        self.add("latency", Sum(count, count * ms), variant=latency_bin(ms))
+        self.add("latency", Sum(count, histogram=count * histogram.of(ms)))
 
     def window(self, monitor, from_ms, to_ms):
         sums = defaultdict(Sum)

@@ -12,11 +12,12 @@ from stream_eval.api.routing import Call, Routes
 from stream_eval.api.time_range import ChartRange, TimeRange
 from stream_eval.clock import now_ms
 from stream_eval.model.errors import Invalid, NotFound
+from stream_eval.model.match import RUN_LABELS
 from stream_eval.model.times import to_datetime
 from stream_eval.model.trace import DEFAULT_PROJECT
 from stream_eval.monitors import timeline
 from stream_eval.monitors.buckets import DAY_MS, HOUR_MS
-from stream_eval.monitors.definition import LABELS, Monitor
+from stream_eval.monitors.definition import Monitor
 from stream_eval.monitors.status import MonitorStatus
 from stream_eval.stages import monitor_status
 from stream_eval.stages.alert import variants_of
@@ -99,7 +100,7 @@ async def get_timeline(call: Call, query: TimelineQuery) -> Timeline:
     Of live runs, by default over the last hour.
     """
     span = monitor_history.span_of(*query.or_last_ms(HOUR_MS, now_ms()), query.points)
-    wanted = {label: [value] for label in LABELS if (value := getattr(query, label))}
+    wanted = {label: [value] for label in RUN_LABELS if (value := getattr(query, label))}
     steps = await call.runtime.database.read(
         history.steps, call.project, ["score"], timeline.LAYERS, span, query.scorer_id, wanted
     )

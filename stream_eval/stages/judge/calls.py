@@ -149,5 +149,5 @@ class Judge:
 
 
 def _save_receipts(db: Connection, receipts: Sequence[_Receipt]) -> None:
-    verdicts.save(db, [receipt.reply for receipt in receipts if receipt.reply], now_ms())
+    verdicts.save(db, [receipt.reply for receipt in receipts if receipt.reply])
     judge_spend.add(db, [receipt.correction for receipt in receipts])

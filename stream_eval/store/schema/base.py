@@ -17,14 +17,17 @@ from sqlalchemy import (
 metadata = MetaData()
 
 
-class _TextWithoutNul(TypeDecorator[str]):
+def without_nul(text: str) -> str:
     """PostgreSQL refuses NUL in text, and one odd label must not stop a partition."""
+    return text.replace("\0", "\ufffd")
 
+
+class _TextWithoutNul(TypeDecorator[str]):
     impl = Text
     cache_ok = True
 
     def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
-        return value and value.replace("\0", "\ufffd")
+        return value and without_nul(value)
 
 
 TEXT = Text().with_variant(_TextWithoutNul(), "postgresql")

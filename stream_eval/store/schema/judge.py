@@ -33,7 +33,6 @@ verdicts = Table(
     key("digest", LargeBinary),  # of project, model and prompt
     required("project", TEXT),
     required("trace_pk", BigInteger),  # the run that paid, whose text the reason may quote
-    required("saved_ms", BigInteger),
     required("body", LargeBinary),
     Index("verdicts_by_run", "trace_pk"),
 )

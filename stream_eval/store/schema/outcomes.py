@@ -122,5 +122,6 @@ buckets = Table(
     required("total", Double),
     required("squares", Double),
     required("passes", BigInteger),
+    Column("histogram", LargeBinary),
     sqlite_with_rowid=False,
 )

@@ -9,6 +9,42 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "alert_events",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("project", sa.Text(), nullable=False),
+        sa.Column("alert_id", sa.Text(), nullable=False),
+        sa.Column("condition", sa.Text(), nullable=False),
+        sa.Column("lane", sa.Text(), nullable=False),
+        sa.Column("at_ms", sa.BigInteger(), nullable=False),
+        sa.Column("published", sa.Boolean(), nullable=False),
+        sa.Column("body", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("alert_events_by_alert", "alert_events", ["alert_id", "condition"], unique=True)
+    op.create_index(
+        "alert_events_by_time", "alert_events", ["project", "at_ms", "id"], unique=False
+    )
+    op.create_index(
+        "alert_events_unpublished",
+        "alert_events",
+        ["id"],
+        unique=False,
+        sqlite_where=sa.text("NOT published"),
+        postgresql_where=sa.text("NOT published"),
+    )
+    op.create_table(
+        "alerts",
+        sa.Column("alert_id", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("project", sa.Text(), nullable=False),
+        sa.Column("monitor_id", sa.Text(), nullable=False),
+        sa.Column("acknowledged_ms", sa.BigInteger(), nullable=True),
+        sa.Column("ended_ms", sa.BigInteger(), nullable=True),
+        sa.Column("scope", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("alert_id"),
+    )
+    op.create_index("alerts_by_end", "alerts", ["ended_ms", "project"], unique=False)
+    op.create_table(
         "buckets",
         sa.Column("project", sa.Text(), autoincrement=False, nullable=False),
         sa.Column("subject", sa.Text(), autoincrement=False, nullable=False),
@@ -24,6 +60,7 @@ def upgrade() -> None:
         sa.Column("total", sa.Double(), nullable=False),
         sa.Column("squares", sa.Double(), nullable=False),
         sa.Column("passes", sa.BigInteger(), nullable=False),
+        sa.Column("histogram", sa.LargeBinary(), nullable=True),
         sa.PrimaryKeyConstraint(
             "project",
             "subject",
@@ -39,12 +76,57 @@ def upgrade() -> None:
         sqlite_with_rowid=False,
     )
     op.create_table(
+        "cases",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("project", sa.Text(), nullable=False),
+        sa.Column("dataset_pk", sa.BigInteger(), nullable=False),
+        sa.Column("item_id", sa.Text(), nullable=False),
+        sa.Column("position", sa.BigInteger(), nullable=False),
+        sa.Column("is_current", sa.Boolean(), nullable=False),
+        sa.Column("source_trace_id", sa.Text(), nullable=True),
+        sa.Column("body", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(
+        "cases_by_source",
+        "cases",
+        ["project", "source_trace_id"],
+        unique=False,
+        sqlite_where=sa.text("source_trace_id IS NOT NULL"),
+        postgresql_where=sa.text("source_trace_id IS NOT NULL"),
+    )
+    op.create_index(
+        "cases_current",
+        "cases",
+        ["dataset_pk", "item_id"],
+        unique=True,
+        sqlite_where=sa.text("is_current"),
+        postgresql_where=sa.text("is_current"),
+    )
+    op.create_index("cases_in_order", "cases", ["dataset_pk", "position"], unique=False)
+    op.create_table(
         "chunks",
         sa.Column("trace_pk", sa.BigInteger(), autoincrement=False, nullable=False),
         sa.Column("digest", sa.LargeBinary(), autoincrement=False, nullable=False),
         sa.Column("body", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("trace_pk", "digest"),
     )
+    op.create_table(
+        "datasets",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("project", sa.Text(), nullable=False),
+        sa.Column("dataset_id", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("description", sa.Text(), nullable=True),
+        sa.Column("created_ms", sa.BigInteger(), nullable=False),
+        sa.Column("item_count", sa.BigInteger(), nullable=False),
+        sa.Column("last_position", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("datasets_by_id", "datasets", ["project", "dataset_id"], unique=True)
+    op.create_index("datasets_by_name", "datasets", ["project", "name"], unique=False)
     op.create_table(
         "dead_letters",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
@@ -56,6 +138,57 @@ def upgrade() -> None:
     )
     op.create_index("dead_letters_by_id", "dead_letters", ["dead_letter_id"], unique=True)
     op.create_index("dead_letters_by_time", "dead_letters", ["at_ms", "id"], unique=False)
+    op.create_table(
+        "deliveries",
+        sa.Column("event_pk", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("receiver", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("project", sa.Text(), nullable=False),
+        sa.Column("lane", sa.Text(), nullable=False),
+        sa.Column("url", sa.Text(), nullable=True),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.Column("due_ms", sa.BigInteger(), nullable=True),
+        sa.Column("claimed_until_ms", sa.BigInteger(), nullable=False),
+        sa.Column("attempted_ms", sa.BigInteger(), nullable=True),
+        sa.Column("last_error", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("event_pk", "receiver"),
+    )
+    op.create_index(
+        "deliveries_by_lane", "deliveries", ["lane", "receiver", "event_pk"], unique=False
+    )
+    op.create_index(
+        "deliveries_due",
+        "deliveries",
+        ["due_ms"],
+        unique=False,
+        sqlite_where=sa.text("due_ms IS NOT NULL"),
+        postgresql_where=sa.text("due_ms IS NOT NULL"),
+    )
+    op.create_table(
+        "evaluator",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("turn", sa.BigInteger(), nullable=False),
+        sa.Column("process_id", sa.Text(), nullable=False),
+        sa.Column("evaluated_ms", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
+        "experiments",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("project", sa.Text(), nullable=False),
+        sa.Column("experiment_id", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("dataset_pk", sa.BigInteger(), nullable=True),
+        sa.Column("created_ms", sa.BigInteger(), nullable=False),
+        sa.Column("body", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("experiments_by_id", "experiments", ["project", "experiment_id"], unique=True)
+    op.create_index("experiments_by_name", "experiments", ["project", "name"], unique=False)
+    op.create_index(
+        "experiments_by_time", "experiments", ["project", "created_ms", "id"], unique=False
+    )
     op.create_table(
         "feedback",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
@@ -71,6 +204,36 @@ def upgrade() -> None:
     op.create_index("feedback_by_time", "feedback", ["project", "timestamp_ms", "id"], unique=False)
     op.create_index("feedback_by_trace", "feedback", ["project", "trace_id"], unique=False)
     op.create_table(
+        "judge_jobs",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("project", sa.Text(), nullable=False),
+        sa.Column("trace_pk", sa.BigInteger(), nullable=False),
+        sa.Column("scorer_id", sa.Text(), nullable=False),
+        sa.Column("revision", sa.BigInteger(), nullable=False),
+        sa.Column("requested_ms", sa.BigInteger(), nullable=False),
+        sa.Column("due_ms", sa.BigInteger(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=True),
+        sa.Column("deferred", sa.Boolean(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=True),
+        sa.Column("timeouts", sa.Integer(), nullable=False),
+        sa.Column("timed_out_ms", sa.BigInteger(), nullable=True),
+        sa.Column("request", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("judge_jobs_by_age", "judge_jobs", ["requested_ms"], unique=False)
+    op.create_index("judge_jobs_by_due_time", "judge_jobs", ["deferred", "due_ms"], unique=False)
+    op.create_index("judge_jobs_by_run", "judge_jobs", ["trace_pk", "scorer_id"], unique=True)
+    op.create_table(
+        "judge_spend",
+        sa.Column("project", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("day", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("calls", sa.BigInteger(), nullable=False),
+        sa.Column("tokens", sa.BigInteger(), nullable=False),
+        sa.Column("usd", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("project", "day"),
+    )
+    op.create_table(
         "log",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("topic", sa.Text(), nullable=False),
@@ -81,6 +244,13 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index("log_by_topic", "log", ["topic", "id"], unique=False)
+    op.create_table(
+        "monitor_states",
+        sa.Column("project", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("monitor_id", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("body", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("project", "monitor_id"),
+    )
     op.create_table(
         "outside_scores",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
@@ -123,6 +293,15 @@ def upgrade() -> None:
         sa.Column("used", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("project"),
     )
+    op.create_table(
+        "remembered_cases",
+        sa.Column("experiment_pk", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("item_id", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("case_pk", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("experiment_pk", "item_id"),
+        sqlite_with_rowid=False,
+    )
+    op.create_index("remembered_cases_by_case", "remembered_cases", ["case_pk"], unique=False)
     op.create_table(
         "rulebooks",
         sa.Column("version", sa.Text(), autoincrement=False, nullable=False),
@@ -268,3 +447,13 @@ def upgrade() -> None:
         sqlite_where=sa.text("NOT recorded"),
         postgresql_where=sa.text("NOT recorded"),
     )
+    op.create_table(
+        "verdicts",
+        sa.Column("digest", sa.LargeBinary(), autoincrement=False, nullable=False),
+        sa.Column("project", sa.Text(), nullable=False),
+        sa.Column("trace_pk", sa.BigInteger(), nullable=False),
+        sa.Column("body", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("digest"),
+    )
+    op.create_index("verdicts_by_run", "verdicts", ["trace_pk"], unique=False)
+    op.execute("INSERT INTO evaluator (id, turn, process_id, evaluated_ms) VALUES (1, 0, '', 0)")
