@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from stream_eval.config.judge_checks import check_judge
 from stream_eval.config.monitor_checks import check_monitors, monitor_warnings
 from stream_eval.config.reading import read_document
 from stream_eval.config.schema import SECRET_KEYS, Config
@@ -50,6 +51,7 @@ def make_setup(document: Any) -> Setup:
     _check_unique("api_keys", "key", [entry.key for entry in config.api_keys])
     _check_unique("monitors", "id", [monitor.id for monitor in config.monitors])
     _check_kafka(config)
+    check_judge(config.judge)
     rulebook = Rulebook(config.rules, judged_scorers(config.judge))
     check_monitors(config, rulebook)
     return Setup(config, rulebook, monitor_warnings(config, rulebook))

@@ -74,10 +74,9 @@ def plan_next(
 ) -> tuple[DeliveryState, int | None]:
     """The delivery's state after an attempt, and when the next is due, if ever."""
     if failure is None or state == "delivered":
-        is_resent = receiver.type == "alertmanager"
-        return "delivered", alertmanager.resend_at_ms(
-            receiver, alert, now_ms
-        ) if is_resent else None
+        if receiver.type == "alertmanager":
+            return "delivered", alertmanager.resend_at_ms(receiver, alert, now_ms)
+        return "delivered", None
     if failure.is_final or now_ms - to_ms(alert.at) >= GIVE_UP_AFTER_MS:
         return "failed", None
     back_off_ms = min(_FIRST_RETRY_MS << min(attempts - 1, 20), _LONGEST_RETRY_MS)
