@@ -52,7 +52,7 @@ def compare(
         str | None, typer.Option(metavar="TIME", help="Of releases: runs before then.")
     ] = None,
     require_decidable: Annotated[
-        bool, typer.Option("--require-decidable", help="Exit 3 if there is too little to tell.")
+        bool, typer.Option("--require-decidable", help="Exit 3 if no scorer is decidable.")
     ] = False,
     wait_seconds: Annotated[
         float, typer.Option(min=0, help="How long to wait for pending scores. 0: go by those in.")

@@ -125,4 +125,10 @@ def _listed(item_ids: list[str]) -> str:
 def _verdict(comparison: Comparison) -> str:
     if comparison.regressed:
         return f"Regressed: {'; '.join(found.message for found in comparison.regressions)}."
-    return "No regression." if comparison.decidable else "Not decidable."
+    if not comparison.decidable:
+        return "Not decidable."
+    total = len(comparison.scorers)
+    if undecidable := [scorer.scorer_id for scorer in comparison.scorers if not scorer.decidable]:
+        share = f"{total - len(undecidable):,} of {total:,} scorers"
+        return f"No regression in {share}. Undecidable: {', '.join(undecidable)}."
+    return "No regression."
