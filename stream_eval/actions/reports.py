@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import msgspec
 
 from stream_eval.clock import now_ms
-from stream_eval.experiments.attempts import Attempt, attempt_of, with_posted
+from stream_eval.experiments.attempts import Attempt, attempt_of, drop_unnamed, with_posted
 from stream_eval.experiments.tool_report import ToolCounts
 from stream_eval.model.completion import Completion
 from stream_eval.model.dataset import Case
@@ -22,6 +22,7 @@ _RUNS_AT_ONCE = 200
 def read_attempts(db: Connection, stored: StoredExperiment) -> list[Attempt]:
     key = stored.project, stored.experiment.experiment_id
     attempts = [attempt_of(run.ledger, run.is_open) for run in experiment_runs.read_runs(db, *key)]
+    drop_unnamed(attempts, stored.experiment.scorers)
     return with_posted(attempts, experiment_runs.read_posted(db, *key))
 
 

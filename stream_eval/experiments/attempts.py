@@ -1,7 +1,7 @@
 """An experiment's runs as reports count them: one outcome for each run and scorer, the newest."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -11,7 +11,6 @@ from stream_eval.model.diagnosis import UNDIAGNOSED, Diagnosis, diagnosis_of
 from stream_eval.model.ledger import Ledger, Outcome, is_failing, variant_of
 from stream_eval.model.score import Label, Score
 from stream_eval.model.times import to_ms
-from stream_eval.rules.scoring import NOT_NAMED
 
 WAITING = ("pending", "deferred")
 
@@ -49,8 +48,7 @@ class Attempt(Struct, gc=False):
 
 def attempt_of(ledger: Ledger, is_open: bool = False) -> Attempt:
     run = ledger.run
-    # A scorer that was not meant for the run is no part of the experiment.
-    results = {s: _result_of(o) for s, o in ledger.newest().items() if o.reason != NOT_NAMED}
+    results = {scorer_id: _result_of(o) for scorer_id, o in ledger.newest().items()}
     others: dict[str, dict[str, Result]] = {}
     for o in sorted(ledger.outcomes, key=lambda outcome: outcome.timestamp_ms):
         is_other = o.scorer_id in results and o.variant != results[o.scorer_id].variant
@@ -70,6 +68,16 @@ def attempt_of(ledger: Ledger, is_open: bool = False) -> Attempt:
 
 def _result_of(o: Outcome) -> Result:
     return Result(o.status, o.variant, o.timestamp_ms, o.value, o.label, o.reason)
+
+
+def drop_unnamed(attempts: Sequence[Attempt], named: Collection[str]) -> None:
+    """Where an experiment names its scorers, another that took none of its runs is not reported."""
+    if not named:
+        return
+    kept = {s for one in attempts for s, r in one.results.items() if r.status != "filtered"}
+    kept.update(named)
+    for attempt in attempts:
+        attempt.results = {s: result for s, result in attempt.results.items() if s in kept}
 
 
 def with_posted(stored: list[Attempt], posted: Iterable[Score]) -> list[Attempt]:

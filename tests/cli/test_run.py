@@ -126,6 +126,14 @@ def test_a_right_choice_fails_no_scorer_of_the_experiment_or_the_rules(session):
     assert session.get("/traces", failing=True)["traces"] == []
 
 
+def test_among_cases_with_answers_a_right_choice_of_tool_is_no_missing_answer(session):
+    session.model.script = lambda request: searches(request) if offered(request) else says("Hi.")
+    session.post("/datasets/issues/items", {"input": "Say hi.", "tools": []})
+    (report,) = session.reports()
+
+    assert (figures(report)["answered"], report["failure_modes"]) == ((1.0, 1), [])
+
+
 def test_execution_scores_the_answer(session):
     def script(request):
         last = request["messages"][-1]

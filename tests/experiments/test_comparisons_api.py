@@ -158,6 +158,29 @@ def test_rescoring_a_few_runs_with_other_settings_hides_no_regression(local_proj
     assert (results["n"], results["other_versions"][0]["n"]) == (25, 6)
 
 
+def test_runs_left_out_of_a_rescoring_by_a_rules_scorer_are_no_abstentions(local_project):
+    project = local_project
+    for name, rescored in (("all", 25), ("some", 5)):
+        project.experiment(name, scorers=["no_errors"])
+        project.send(project.run(name, str(n)) for n in range(25))
+        project.post(f"/experiments/{name}/score", {"scorers": ["answered"], "limit": rescored})
+    found = project.compare("all", "some")
+    assert found["regressions"] == []
+    assert [scorer["scorer_id"] for scorer in found["scorers"]] == ["answered", "no_errors"]
+    answered = scorer_of(project.get("/experiments/some/results"), "answered")
+    assert answered["unscored"] == {"filtered": 20}
+
+
+def test_a_pass_names_the_scorers_that_were_undecidable(local_project):
+    for name in ("old", "new"):
+        local_project.score(name, [(f"c{n}", 1) for n in range(20)], "many")
+        local_project.score(name, [("c1", 1)], "few")
+    command = "compare", "old", "new", "--require-decidable", "--wait-seconds", 0
+    passed = local_project.command(*command)
+    assert passed.returncode == 0
+    assert passed.stdout.endswith("No regression in 1 of 2 scorers. Undecidable: few.\n")
+
+
 def test_scores_from_outside_that_name_releases_are_compared(local_project):
     scores = [
         {"scorer_id": "tone", "value": value, "correlation": {"release": release}}

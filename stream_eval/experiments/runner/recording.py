@@ -82,8 +82,9 @@ class Recording:
     def _describe(self, reply: Reply) -> Attributes:
         parts: list[Attributes] = [{"type": "text", "content": reply.text}] if reply.text else []
         if self._ends_on_choice:
-            # Text without content reads as an unknown answer, on which scorers abstain. A reply in
-            # words is set aside too, or choosing a tool more often would move those scorers.
+            # The experiment has scorers of the answer if any other case can reach one. Text without
+            # content reads as an unknown answer, on which they abstain. A reply in words is set
+            # aside too, or choosing a tool more often would move them.
             parts = [{"type": "text"}, *(part | {"type": "remark"} for part in parts)]
         parts += [
             {"type": "tool_call", "id": r.call_id, "name": self._name(r), "arguments": r.arguments}
