@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, func, select
+from sqlalchemy import ColumnElement, Connection, bindparam, func, select
 
 from stream_eval.monitors import histogram
 from stream_eval.monitors.buckets import ALL_TIME, Layer, Series, Subject, Sum, Sums, cover
@@ -13,13 +13,21 @@ from stream_eval.store.bulk import add_rows, update_rows
 from stream_eval.store.label_limit import lump_surplus
 from stream_eval.store.schema.base import without_nul
 from stream_eval.store.schema.outcomes import buckets
-from stream_eval.store.sql import Query, distinct
+from stream_eval.store.sql import distinct
 
 _KEY = ("project", "width_ms", "start_ms", *Series._fields)
 _NUMBERS = ("count", "total", "squares", "passes")
 _SERIES = [buckets.c[name] for name in Series._fields]
 # SQL cannot add histograms, so it only counts the equal ones.
 _MEASURES = [*(func.sum(buckets.c[name]) for name in _NUMBERS), buckets.c.histogram, func.count()]
+# Built once: an evaluation of the monitors runs it dozens of times.
+_STRETCH = (
+    select(*_SERIES, *_MEASURES)
+    .filter_by(project=bindparam("project"), width_ms=bindparam("width_ms"))
+    .where(buckets.c.subject.in_(bindparam("subjects")), buckets.c.layer.in_(bindparam("layers")))
+    .where(buckets.c.start_ms >= bindparam("from_ms"), buckets.c.start_ms < bindparam("to_ms"))
+    .group_by(*_SERIES, buckets.c.histogram)
+)
 
 
 def add(db: Connection, tally: Tally) -> None:
@@ -51,8 +59,8 @@ def sums(
     now_ms: int,
 ) -> Sums:
     """Over the runs that closed in the range, widened to whole buckets."""
-    queries = (_select(project, subjects, layers, *part) for part in cover(from_ms, to_ms, now_ms))
-    return _add_up(row for query in queries for row in db.execute(query).all())
+    parts = (_stretch_of(project, subjects, layers, *p) for p in cover(from_ms, to_ms, now_ms))
+    return _add_up(row for part in parts for row in db.execute(_STRETCH, part).all())
 
 
 def stretch(
@@ -65,8 +73,8 @@ def stretch(
     to_ms: int,
 ) -> Sums:
     """Over the buckets of one width."""
-    query = _select(project, [subject], layers, width_ms, from_ms, to_ms)
-    return _add_up(db.execute(query).all())
+    wanted = _stretch_of(project, [subject], layers, width_ms, from_ms, to_ms)
+    return _add_up(db.execute(_STRETCH, wanted).all())
 
 
 def all_time(db: Connection, project: str, subject: Subject, layers: Collection[Layer]) -> Sums:
@@ -86,9 +94,10 @@ def timeline(
 ) -> dict[int, Sums]:
     """Sums by the start of each step, a multiple of `width_ms`. Empty steps are left out."""
     step = (buckets.c.start_ms - buckets.c.start_ms % step_ms).label("step")
-    query = _select(project, subjects, layers, width_ms, from_ms, to_ms).where(*where)
+    query = _STRETCH.where(*where).add_columns(step).group_by(step)
+    wanted = _stretch_of(project, subjects, layers, width_ms, from_ms, to_ms)
     steps = defaultdict(list)
-    for *row, step_start_ms in db.execute(query.add_columns(step).group_by(step)).all():
+    for *row, step_start_ms in db.execute(query, wanted).all():
         steps[step_start_ms].append(row)
     return {start_ms: _add_up(steps[start_ms]) for start_ms in sorted(steps)}
 
@@ -98,21 +107,17 @@ def projects(db: Connection) -> list[str]:
     return distinct(db, buckets.c.project)
 
 
-def _select(
+def _stretch_of(
     project: str,
     subjects: Collection[Subject],
     layers: Collection[Layer],
     width_ms: int,
     from_ms: int,
     to_ms: int,
-) -> Query:
-    return (
-        select(*_SERIES, *_MEASURES)
-        .where(buckets.c.project == project, buckets.c.subject.in_(subjects))
-        .where(buckets.c.width_ms == width_ms, buckets.c.layer.in_(layers))
-        .where(buckets.c.start_ms >= from_ms, buckets.c.start_ms < to_ms)
-        .group_by(*_SERIES, buckets.c.histogram)
-    )
+) -> dict[str, Any]:
+    """The parameters of `_STRETCH`."""
+    kinds = {"project": project, "subjects": list(subjects), "layers": list(layers)}
+    return kinds | {"width_ms": width_ms, "from_ms": from_ms, "to_ms": to_ms}
 
 
 def _row_of(key: tuple[Any, ...], change: Sum) -> dict[str, Any]:
