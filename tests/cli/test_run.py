@@ -11,10 +11,10 @@ import pytest
 from typer.testing import CliRunner
 
 from stream_eval.cli.app import app
+from tests.support.loopback import error
 from tests.support.scripted_model import (
     ScriptedModel,
     calls,
-    error,
     in_turn,
     offered,
     question_of,

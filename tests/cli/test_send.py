@@ -1,6 +1,3 @@
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
-
 import pytest
 from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
@@ -11,37 +8,30 @@ from stream_eval.cli.app import app
 from stream_eval.cli.exporter import MAX_ATTEMPTS
 from stream_eval.otlp import decode_request
 from stream_eval.otlp.files import merge_traces, read_file
+from tests.support.loopback import Loopback, Reply
 from tests.support.recordings import RECORDINGS
 
 SPANS = RECORDINGS / "otel_openai_v2_logs" / "ok.json.gz"
 LOGS = RECORDINGS / "otel_openai_v2_logs" / "extra" / "ok.logs.json.gz"
-HANG_UP = (None, {}, b"")
+HANG_UP = None
 
 
-class Receiver(BaseHTTPRequestHandler):
-    def do_POST(self):
-        body = self.rfile.read(int(self.headers["Content-Length"]))
-        self.server.requests.append((self.path, self.headers["Authorization"], body))
-        status, headers, reply = self.server.script.pop(0) if self.server.script else (200, {}, b"")
-        if status is None:
-            return
-        self.send_response(status)
-        for name, value in ({"Content-Type": "application/x-protobuf"} | headers).items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(reply)
+class OtlpServer(Loopback):
+    content_type = "application/x-protobuf"
 
-    def log_message(self, *_):
-        pass
+    def __init__(self):
+        super().__init__()
+        self.requests, self.script = [], []
+
+    def answer(self, path, headers, body):
+        self.requests.append((path, headers["Authorization"], body))
+        return self.script.pop(0) if self.script else Reply()
 
 
 @pytest.fixture
 def server():
-    with HTTPServer(("127.0.0.1", 0), Receiver) as server:
-        server.requests, server.script = [], []
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+    with OtlpServer() as server:
         yield server
-        server.shutdown()
 
 
 @pytest.fixture(autouse=True)
@@ -52,8 +42,7 @@ def waits(monkeypatch):
 
 
 def send(server, *arguments):
-    url = f"http://127.0.0.1:{server.server_port}"
-    command = ["send", "--url", url, *map(str, arguments)]
+    command = ["send", "--url", server.url, *map(str, arguments)]
     return CliRunner().invoke(app, command, catch_exceptions=False)
 
 
@@ -87,11 +76,11 @@ def test_key_and_project(server):
 
 def test_retries_wait_as_told_within_bounds(server, waits):
     server.script = [
-        (200, {}, b""),
-        (429, {"Retry-After": "7"}, b""),
-        (503, {"Retry-After": "86400"}, b""),
-        (503, {"Retry-After": "Wed, 21 Oct 2015 07:28:00 GMT"}, b""),
-        (502, {}, b""),
+        Reply(),
+        Reply(b"", 429, {"Retry-After": "7"}),
+        Reply(b"", 503, {"Retry-After": "86400"}),
+        Reply(b"", 503, {"Retry-After": "Wed, 21 Oct 2015 07:28:00 GMT"}),
+        Reply(status=502),
         HANG_UP,
     ]
     assert send(server, SPANS, LOGS).exit_code == 0
@@ -99,7 +88,7 @@ def test_retries_wait_as_told_within_bounds(server, waits):
 
 
 def test_retries_end(server):
-    server.script = [(503, {}, Status(message="the log is down").SerializeToString())] * 99
+    server.script = [Reply(Status(message="the log is down").SerializeToString(), 503)] * 99
     result = send(server, SPANS)
     assert (result.exit_code, len(server.requests)) == (2, MAX_ATTEMPTS)
     assert "answered 503 (the log is down), 6 times in a row" in result.stderr
@@ -108,8 +97,11 @@ def test_retries_end(server):
 @pytest.mark.parametrize(
     ("reply", "message"),
     [
-        ((401, {"Content-Type": "application/json"}, b'{"message": "no key"}'), "401 (no key)"),
-        ((200, {"Content-Type": "text/html"}, b"<html>"), "answered 200, but not in OTLP"),
+        (
+            Reply(b'{"message": "no key"}', 401, {"Content-Type": "application/json"}),
+            "401 (no key)",
+        ),
+        (Reply(b"<html>", 200, {"Content-Type": "text/html"}), "answered 200, but not in OTLP"),
         (HANG_UP, "cannot be reached"),
     ],
 )
@@ -123,7 +115,7 @@ def test_other_failures_end_it_at_once(server, reply, message):
 def test_a_partial_success_is_reported_and_not_retried(server):
     partial = {"rejected_spans": 1, "error_message": "one was odd"}
     reply = ExportTraceServiceResponse(partial_success=partial).SerializeToString()
-    server.script = [(200, {}, reply)]
+    server.script = [Reply(reply)]
     result = send(server, SPANS)
     assert (result.exit_code, len(server.requests)) == (1, 1)
     assert "Sent 3 spans" in result.stdout and "rejected 1" in result.stdout

@@ -93,7 +93,7 @@ class Trial:
         oracle.check_alerts(server, self.peers, self.provoked)
         for worker in deployment.servers:
             assert not re.search(r'File ".*/stream_eval/', worker.log), worker.log
-        self.peers.shutdown()
+        self.peers.close()
         return {
             "traces": len(self.load.truths),
             "faults": len(self.provoked),

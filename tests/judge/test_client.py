@@ -12,7 +12,8 @@ from stream_eval.judge.config import JudgeConfig
 from stream_eval.judge.prompts import make_prompt
 from stream_eval.judge.replies import Miss, Verdict
 from stream_eval.model.retry_after import retry_after_ms
-from tests.support.judge import Reply, completion, error, verdict
+from tests.support.judge import completion, verdict
+from tests.support.loopback import Reply, error
 from tests.support.recordings import REPOSITORY
 from tests.support.server import free_port
 

@@ -6,8 +6,9 @@ from typing import get_args
 
 from stream_eval.model.score import Status
 from tests.support.agent import AgentRun, scorer_of
-from tests.support.judge import completion, error, verdict
+from tests.support.judge import completion, verdict
 from tests.support.judge import send_distinct_runs as send
+from tests.support.loopback import error
 from tests.support.server import eventually
 
 

@@ -7,8 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.agent import AgentRun, scorer_of, statuses_of, values_of
-from tests.support.judge import CRITERIA, ScriptedJudge, completion, error, verdict
+from tests.support.judge import CRITERIA, ScriptedJudge, completion, verdict
 from tests.support.judge import send_distinct_runs as send
+from tests.support.loopback import error
 from tests.support.server import Deployment, eventually, stream_eval
 
 

@@ -4,9 +4,9 @@ import json
 import re
 import shlex
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+
+from tests.support.loopback import Loopback, as_json, error
 
 TRACKER = [sys.executable, str(Path(__file__).with_name("tracker_server.py"))]
 
@@ -16,10 +16,12 @@ def tracker_command(*arguments):
 
 
 def completion(message):
-    usage = {"prompt_tokens": 100, "completion_tokens": 10}
+    usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
     usage["prompt_tokens_details"] = {"cached_tokens": 40}
-    choice = {"message": {"role": "assistant", **message}, "finish_reason": "stop"}
-    return 200, {"choices": [choice], "usage": usage}, {}
+    choice = {"index": 0, "message": {"role": "assistant", **message}, "finish_reason": "stop"}
+    # With no model named here, the one that was asked for sets the price.
+    about = {"id": "1", "object": "chat.completion", "created": 1, "model": ""}
+    return as_json(about | {"choices": [choice], "usage": usage})
 
 
 def says(text):
@@ -30,11 +32,6 @@ def calls(name, arguments="{}", text=None):
     written = arguments if isinstance(arguments, str) else json.dumps(arguments)
     call = {"id": "call_1", "type": "function", "function": {"name": name, "arguments": written}}
     return completion({"content": text, "tool_calls": [call]})
-
-
-def error(status, message="no", **headers):
-    named = {name.replace("_", "-"): value for name, value in headers.items()}
-    return status, {"error": {"message": message}}, named
 
 
 def in_turn(*replies):
@@ -51,39 +48,23 @@ def offered(request):
     return {tool["function"]["name"]: tool["function"] for tool in request.get("tools", [])}
 
 
-class ScriptedModel:
-    """`script` takes a request's body. It returns status, body and headers, or None to hang."""
+class ScriptedModel(Loopback):
+    """`script` takes a request's body. It returns a Reply, or None to hang."""
 
     def __init__(self, script=None):
+        super().__init__("/v1")
         self.script = script
         self.requests = []
         self.keys = []
-        self.closing = threading.Event()
-        model = self
 
-        class Handler(BaseHTTPRequestHandler):
-            def do_POST(self):
-                request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-                model.requests.append(request)
-                model.keys.append(self.headers["Authorization"])
-                reply = model._refusal(self.path, request) or model.script(request)
-                if reply is None:
-                    model.closing.wait()
-                    return
-                status, body, headers = reply
-                self.send_response(status)
-                for name, value in headers.items():
-                    self.send_header(name, value)
-                self.end_headers()
-                self.wfile.write(json.dumps(body).encode())
-
-            def log_message(self, *arguments):
-                pass
-
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        self._server.socket.listen(64)
-        self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
-        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+    def answer(self, path, headers, body):
+        request = json.loads(body)
+        self.requests.append(request)
+        self.keys.append(headers["Authorization"])
+        reply = self._refusal(path, request) or self.script(request)
+        if reply is None:
+            self.hold()
+        return reply
 
     def _refusal(self, path, request):
         """What OpenAI would refuse."""
@@ -95,11 +76,3 @@ class ScriptedModel:
         if not all(re.fullmatch(r"[a-zA-Z0-9_-]{1,64}", name) for name in names):
             return error(400, "a function's name is not valid")
         return None
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *exception):
-        self.closing.set()
-        self._server.shutdown()
-        self._server.server_close()

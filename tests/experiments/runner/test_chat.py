@@ -7,7 +7,8 @@ import pytest
 from stream_eval.experiments.runner.chat import MAX_ATTEMPTS, PROBE
 from stream_eval.experiments.runner.errors import CannotRun
 from stream_eval.experiments.runner.models import KEY_VARIABLE, read_models, read_parameters
-from tests.support.scripted_model import error, in_turn, says
+from tests.support.loopback import as_json, error
+from tests.support.scripted_model import in_turn, says
 from tests.support.server import free_port
 
 
@@ -42,8 +43,8 @@ async def test_rate_limits_and_outages_are_waited_out_and_leave_no_mark(bench, w
         (error(503), "answered 503", MAX_ATTEMPTS),
         (error(500), "trivial question", MAX_ATTEMPTS + 1),
         (error(400, "bad temperature"), "bad temperature.*trivial question", 2),
-        ((200, {"choices": []}, {}), "not with a chat completion", 1),
-        ((200, "<html>", {}), "not with a chat completion", 1),
+        (as_json({"choices": []}), "not with a chat completion", 1),
+        (as_json("<html>"), "not with a chat completion", 1),
     ],
 )
 async def test_a_fault_of_the_endpoint_records_nothing(bench, waits, reply, message, requests):
