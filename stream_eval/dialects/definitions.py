@@ -1,8 +1,9 @@
 """The tools that the run's models were offered."""
 
-from copy import copy
 from functools import lru_cache
 from typing import Any
+
+from msgspec.structs import replace
 
 from stream_eval.dialects.step import SpanStep
 from stream_eval.dialects.values import as_dict, as_label, as_text, encodable, first, structured
@@ -30,7 +31,7 @@ def find_tool_definitions(steps: list[SpanStep]) -> list[ToolDefinition]:
         if step.definitions and step.definitions != previous:
             previous = step.definitions
             if not found and isinstance(previous, str) and len(previous) <= _MAX_CACHED_LENGTH:
-                found = {each.name: copy(each) for each in _read_text(previous)}
+                found = {each.name: replace(each) for each in _read_text(previous)}
             else:
                 _collect(previous, found, _MAX_ENVELOPES)
     for step in steps:

@@ -1,13 +1,11 @@
 """The record on the spans topic, and the unit in which spans are stored."""
 
-import cramjam
 import msgspec
 from msgspec import Struct
 
 from stream_eval.model.completion import Top, find_top
+from stream_eval.model.packing import compress, encode, unpack
 from stream_eval.model.trace import Trace, merge_parts
-
-_ZSTD_LEVEL = 1
 
 
 class Chunk(Struct, omit_defaults=True, gc=False):
@@ -24,27 +22,12 @@ class Chunk(Struct, omit_defaults=True, gc=False):
 
     @classmethod
     def of(cls, part: Trace) -> "Chunk":
-        encoded = _encode(part)
-        body, top = _compress(encoded), find_top(part.spans)
+        encoded = encode(part)
+        body, top = compress(encoded), find_top(part.spans)
         return cls(part.project, part.trace_id, top, body, None, part.revision, len(encoded))
 
 
-_encode = msgspec.msgpack.Encoder().encode
 _decode_trace = msgspec.msgpack.Decoder(Trace).decode
-
-
-def pack(record: object) -> bytes:
-    """Compressed msgpack."""
-    return _compress(_encode(record))
-
-
-def _compress(encoded: bytes) -> bytes:
-    return bytes(cramjam.zstd.compress(encoded, level=_ZSTD_LEVEL))
-
-
-def unpack(body: bytes) -> bytes:
-    """The msgpack inside what `pack` made."""
-    return bytes(cramjam.zstd.decompress(body))
 
 
 def open_bodies(bodies: list[bytes]) -> Trace:

@@ -4,6 +4,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from stream_eval.model.diagnosis import Diagnosis
 from stream_eval.model.run import RunSummary, Step, ToolDefinition
@@ -30,10 +31,13 @@ class RunDetail(RunReport, kw_only=True, gc=False):
 
 def recast(source: Struct, target: type[_Target], /, **more: Any) -> _Target:
     """Builds `target` from the fields that it shares with `source`, and `more`."""
-    shared = {name: getattr(source, name) for name in _shared_fields(type(source), target)}
-    return target(**(shared | more))
+    fields = asdict(source)
+    for name in _unshared_fields(type(source), target):
+        del fields[name]
+    fields.update(more)
+    return target(**fields)
 
 
 @cache
-def _shared_fields(source: type[Struct], target: type[Struct]) -> list[str]:
-    return [name for name in target.__struct_fields__ if hasattr(source, name)]
+def _unshared_fields(source: type[Struct], target: type[Struct]) -> set[str]:
+    return set(source.__struct_fields__).difference(target.__struct_fields__)

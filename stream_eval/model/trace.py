@@ -1,6 +1,7 @@
 """A trace as it was sent: spans and log records, before any convention is read."""
 
 from enum import IntEnum
+from operator import attrgetter
 from typing import Any
 
 from msgspec import Struct
@@ -15,6 +16,9 @@ DATASET_ITEM_ATTRIBUTE = "stream_eval.dataset_item_id"
 
 # Projects, labels and ids are indexed, and PostgreSQL caps the size of an index entry.
 MAX_NAME_LENGTH = 128
+
+# In cut_keys: there were too many attributes or events to keep, or even to list.
+SOME_DROPPED = "*"
 
 
 class SpanKind(IntEnum):
@@ -81,6 +85,9 @@ class Trace(Struct, omit_defaults=True, gc=False):
         return self.resources[span.resource_index] if self.resources else {}
 
 
+_IN_TIME_ORDER = attrgetter("start_ns", "span_id")
+
+
 def merge_parts(parts: list[Trace]) -> Trace:
     """Joins the parts of one trace, taking their spans over.
 
@@ -104,7 +111,7 @@ def merge_parts(parts: list[Trace]) -> Trace:
         parts[0].project,
         parts[0].trace_id,
         resources,
-        sorted(spans.values(), key=lambda span: (span.start_ns, span.span_id)),
+        sorted(spans.values(), key=_IN_TIME_ORDER),
         [logs[text] for text in sorted(logs, key=lambda text: (logs[text].time_ns, text))],
     )
 

@@ -8,10 +8,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from stream_eval.model.trace import Attributes, LogRecord, Span, SpanEvent
-
-# In cut_keys: there were too many attributes or events to keep, or even to list.
-SOME_DROPPED = "*"
+from stream_eval.model.trace import SOME_DROPPED, Attributes, LogRecord, Span, SpanEvent
 
 _SHORTEST_CUT_BYTES = 64
 _FIXED_FIELDS_BYTES = 320  # the field names, ids and numbers of a span

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from stream_eval.model.chunk import pack, unpack
+from stream_eval.model.packing import pack, unpack
 from stream_eval.scorers.secrets import STORED_MASK, mask_secrets
 from stream_eval.store.traces import Closing
 

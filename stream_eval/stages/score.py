@@ -8,11 +8,13 @@ import msgspec
 from msgspec import Struct
 
 from stream_eval.clock import now_ms
-from stream_eval.model.chunk import Chunk, pack, trace_key
+from stream_eval.model.chunk import Chunk, trace_key
 from stream_eval.model.completion import Top, find_top
 from stream_eval.model.judge_request import JudgeRequest
+from stream_eval.model.packing import pack
 from stream_eval.model.report import recast
-from stream_eval.model.run import RunSummary
+from stream_eval.model.run import Run, RunSummary
+from stream_eval.model.score import Finding
 from stream_eval.model.times import to_datetime
 from stream_eval.model.trace import MAX_NAME_LENGTH
 from stream_eval.rules import Trial, make_card, score_run
@@ -20,11 +22,11 @@ from stream_eval.rules.scoring import judge_requests
 from stream_eval.stages.dead_letters import decode_or_set_aside
 from stream_eval.stages.judge.stage import publish_requests
 from stream_eval.stages.masking import mask_closing
-from stream_eval.stages.reading import BYTES_AT_ONCE, Reading, read_stored
+from stream_eval.stages.reading import BYTES_AT_ONCE, read_stored
 from stream_eval.stages.runtime import Runtime
 from stream_eval.stages.trials import load_trials
 from stream_eval.store import Connection, rulebooks, traces
-from stream_eval.store.traces import Closing, StoredTrace
+from stream_eval.store.traces import Closing, StoredTrace, TraceRow
 from stream_eval.transport import Batch, Message
 
 _TRACES_AT_ONCE = 500
@@ -35,8 +37,11 @@ _encode_json = msgspec.json.Encoder().encode
 
 
 class _Ready(Struct, gc=False):
-    closing: Closing
-    reading: Reading
+    """Without the spans, whose memory the next trace then finds still in the CPU's cache."""
+
+    row: TraceRow
+    run: Run
+    obstacle: Finding | None
 
 
 class ScoreStage:
@@ -75,11 +80,11 @@ class ScoreStage:
         """A revision is marked as scored only once all that it gives rise to is published."""
         runtime = self._runtime
         closings, ready = await asyncio.to_thread(self._read, due)
-        versions = {one.closing.row.rules_version or "" for one in ready}
+        versions = {one.row.rules_version or "" for one in ready}
         for version in versions.difference(self._rulebooks):
             text = await runtime.database.read(rulebooks.load, version)
             self._rulebooks[version] = runtime.rulebook.earlier(text) if text else runtime.rulebook
-        trials = await load_trials(runtime, [one.reading.run for one in ready])
+        trials = await load_trials(runtime, [one.run for one in ready])
         scored = await asyncio.to_thread(lambda: list(map(self._score, ready, trials)))
         await runtime.transport.publish(runtime.topics.scores, [card for card, _ in scored])
         await publish_requests(runtime, [request for _, requests in scored for request in requests])
@@ -104,18 +109,18 @@ class ScoreStage:
                 row.rules_version = row.rules_version or self._runtime.rulebook.version
                 row.scored_revision = reading.run.revision
                 closing.summary = pack(recast(reading.run, RunSummary))
-                ready.append(_Ready(closing, reading))
+                ready.append(_Ready(row, reading.run, reading.obstacle))
             row.due_ms = None
             if config.retention.mask_secrets and reading.obstacle is None:
                 mask_closing(closing, stored.bodies)
         return closings, ready
 
     def _score(self, ready: _Ready, trial: Trial | None) -> tuple[Message, list[JudgeRequest]]:
-        row, run, at_ms = ready.closing.row, ready.reading.run, now_ms()
+        row, run, at_ms = ready.row, ready.run, now_ms()
         rulebook = self._rulebooks[row.rules_version or ""]
         card = make_card(
             run,
-            score_run(run, rulebook, at_ms, trial, ready.reading.obstacle),
+            score_run(run, rulebook, at_ms, trial, ready.obstacle),
             at_ms,
             closed_at=to_datetime(row.closed_ms or at_ms),
             last_span_at=to_datetime(row.last_arrival_ms),

@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 from sqlalchemy import ColumnElement, Connection, exists, false, select
 
-from stream_eval.model.chunk import pack, unpack
 from stream_eval.model.dataset import Case, CasesSaved
 from stream_eval.model.errors import Invalid, NotFound
+from stream_eval.model.packing import pack, unpack
 from stream_eval.model.page import Page, Paging
 from stream_eval.store.bulk import insert_rows
 from stream_eval.store.datasets import StoredDataset

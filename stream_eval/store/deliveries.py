@@ -2,10 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from functools import cache
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import Connection, exists, func, or_, select
+from sqlalchemy import BigInteger, Connection, bindparam, exists, func, or_, select
 
 from stream_eval.model.alert import Alert, Delivery, DeliveryState
 from stream_eval.model.times import to_datetime
@@ -13,6 +14,7 @@ from stream_eval.monitors.definition import Monitor
 from stream_eval.notify.config import own_receiver
 from stream_eval.store.bulk import insert_rows
 from stream_eval.store.schema.alerts import alert_events, deliveries
+from stream_eval.store.sql import Query
 
 MAX_IN_FLIGHT = 4  # for each receiver, in each process
 
@@ -41,9 +43,9 @@ def add(db: Connection, event_pk: int, lane: str, monitor: Monitor, now_ms: int)
     )
 
 
-def due(db: Connection, in_flight: Counter[str], now_ms: int) -> list[Claim]:
-    """For each receiver, as many as it has room for. None overtakes an earlier one of its lane."""
-    d = deliveries.c
+@cache  # it is asked several times a second, and building it is most of its cost
+def _due_query() -> Query:
+    d, now_ms = deliveries.c, bindparam("now_ms", type_=BigInteger)
     is_held_up = exists().where(
         *_SAME_QUEUE,
         _other.c.event_pk < d.event_pk,
@@ -56,12 +58,18 @@ def due(db: Connection, in_flight: Counter[str], now_ms: int) -> list[Claim]:
         .where(d.due_ms <= now_ms, d.claimed_until_ms <= now_ms, ~is_held_up)
         .subquery()
     )
-    query = select(ready, alert_events.c.body).join(
-        alert_events, alert_events.c.id == ready.c.event_pk
+    return (
+        select(ready, alert_events.c.body)
+        .join(alert_events, alert_events.c.id == ready.c.event_pk)
+        .where(ready.c.place <= MAX_IN_FLIGHT)
     )
+
+
+def due(db: Connection, in_flight: Counter[str], now_ms: int) -> list[Claim]:
+    """For each receiver, as many as it has room for. None overtakes an earlier one of its lane."""
     return [
         Claim(row.event_pk, row.receiver, row.url, row.state, row.attempts + 1, _decode(row.body))
-        for row in db.execute(query.where(ready.c.place <= MAX_IN_FLIGHT)).all()
+        for row in db.execute(_due_query(), {"now_ms": now_ms}).all()
         if row.place + in_flight[row.receiver] <= MAX_IN_FLIGHT
     ]
 

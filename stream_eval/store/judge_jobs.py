@@ -7,8 +7,8 @@ import msgspec
 from msgspec import Struct
 from sqlalchemy import ColumnElement, Connection, bindparam, case, false, func, select, true
 
-from stream_eval.model.chunk import pack, unpack
 from stream_eval.model.judge_request import JudgeRequest
+from stream_eval.model.packing import pack, unpack
 from stream_eval.model.times import to_ms
 from stream_eval.store import traces
 from stream_eval.store.schema.judge import judge_jobs as jobs

@@ -5,20 +5,21 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
-from stream_eval.model.chunk import pack, unpack
 from stream_eval.model.ledger import Ledger, apply_card, is_failing
+from stream_eval.model.packing import pack, unpack
 from stream_eval.model.score import Scorecard
 from stream_eval.model.times import to_ms
 from stream_eval.monitors.tally import Tally
 from stream_eval.store import buckets, traces
 from stream_eval.store.bulk import insert_rows
 from stream_eval.store.schema.outcomes import runs, scores
-from stream_eval.store.schema.traces import traces as traces_table
 from stream_eval.store.sql import slices
 
 _decode = msgspec.msgpack.Decoder(Ledger).decode
+
+_LEDGERS = select(runs.c.trace_pk, runs.c.ledger).where(runs.c.trace_pk.in_(bindparam("trace_pks")))
 
 
 class Change(Struct, gc=False):
@@ -46,8 +47,7 @@ def record(db: Connection, cards: Sequence[Scorecard], *, requested: bool = Fals
     for some in slices([pk for pk, change in changes.items() if change.old is not None]):
         db.execute(scores.delete().where(scores.c.trace_pk.in_(some)))
         db.execute(runs.delete().where(runs.c.trace_pk.in_(some)))
-    for some in slices([pk for pk, change in changes.items() if change.old is None]):
-        db.execute(traces_table.update().where(traces_table.c.id.in_(some)).values(recorded=True))
+    traces.mark_recorded(db, [pk for pk, change in changes.items() if change.old is None])
     tally = Tally()
     run_rows, score_rows = [], []
     for trace_pk, change in changes.items():
@@ -62,11 +62,10 @@ def record(db: Connection, cards: Sequence[Scorecard], *, requested: bool = Fals
 
 
 def load(db: Connection, trace_pks: Sequence[int]) -> dict[int, Ledger]:
-    query = select(runs.c.trace_pk, runs.c.ledger)
     return {
         trace_pk: open_ledger(body)
         for some in slices(trace_pks)
-        for trace_pk, body in db.execute(query.where(runs.c.trace_pk.in_(some))).all()
+        for trace_pk, body in db.execute(_LEDGERS, {"trace_pks": some}).all()
     }
 
 

@@ -7,8 +7,8 @@ import msgspec
 from msgspec import Struct
 from sqlalchemy import ColumnElement, Connection, select
 
-from stream_eval.model.chunk import unpack
 from stream_eval.model.ledger import Ledger
+from stream_eval.model.packing import unpack
 from stream_eval.model.page import Page, TimedPaging
 from stream_eval.model.run import RunSummary
 from stream_eval.store.ledgers import open_ledger

@@ -6,7 +6,7 @@ from hashlib import blake2b
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import Connection, false, func, or_, select
+from sqlalchemy import Connection, bindparam, false, func, or_, select
 
 from stream_eval.model.chunk import Chunk
 from stream_eval.model.completion import Completion
@@ -30,6 +30,24 @@ _SET_BY_ARRIVAL = (
     "due_ms",
 )
 _SET_BY_CLOSING = ("due_ms", "top", "closed_ms", "rules_version", "scored_revision")
+
+# Built once, since building a statement costs more than running it on a small batch.
+_FIND = select(traces).where(
+    traces.c.project == bindparam("project"), traces.c.trace_id.in_(bindparam("trace_ids"))
+)
+_FIND_AND_LOCK = _FIND.order_by(traces.c.trace_id).with_for_update()
+_IS_WAITING = (traces.c.partition == bindparam("partition")) & traces.c.due_ms.is_not(None)
+_DUE = (
+    select(traces)
+    .where(_IS_WAITING, traces.c.due_ms <= bindparam("clock_ms"))
+    .where(or_(traces.c.collected == false(), traces.c.due_ms <= bindparam("collector_ms")))
+    .order_by(traces.c.due_ms)
+    .limit(bindparam("limit"))
+)
+_NEXT_DUE = select(func.min(traces.c.due_ms)).where(_IS_WAITING)
+_IS_THEIRS = chunks.c.trace_pk.in_(bindparam("trace_pks"))
+_BODIES = select(chunks.c.trace_pk, chunks.c.body).where(_IS_THEIRS)
+_DIGESTS = select(chunks.c.trace_pk, chunks.c.digest).where(_IS_THEIRS)
 
 
 class TraceRow(Struct, gc=False):
@@ -73,13 +91,10 @@ def find(
     by_project = defaultdict(list)
     for project, trace_id in sorted(set(keys)):
         by_project[project].append(trace_id)
-    found = {}
+    found, query = {}, _FIND_AND_LOCK if lock else _FIND
     for project, trace_ids in by_project.items():
         for some in slices(trace_ids):
-            query = select(traces).where(traces.c.project == project, traces.c.trace_id.in_(some))
-            if lock:
-                query = query.order_by(traces.c.trace_id).with_for_update()
-            for row in db.execute(query).all():
+            for row in db.execute(query, {"project": project, "trace_ids": some}).all():
                 found[project, row[2]] = TraceRow(*row)
     return found
 
@@ -122,14 +137,8 @@ def read_due(
     db: Connection, partition: int, clock_ms: int, collector_ms: int, limit: int, max_bytes: int
 ) -> list[StoredTrace]:
     """The traces that are due by `clock_ms`, or if they came by the Collector, `collector_ms`."""
-    query = (
-        select(traces)
-        .where(traces.c.partition == partition, traces.c.due_ms <= clock_ms)
-        .where(or_(traces.c.collected == false(), traces.c.due_ms <= collector_ms))
-        .order_by(traces.c.due_ms)
-        .limit(limit)
-    )
-    rows = [TraceRow(*row) for row in db.execute(query).all()]
+    wanted = {"partition": partition, "clock_ms": clock_ms, "collector_ms": collector_ms}
+    rows = [TraceRow(*row) for row in db.execute(_DUE, wanted | {"limit": limit}).all()]
     return read_bodies(db, first_within(rows, max_bytes))
 
 
@@ -143,19 +152,17 @@ def first_within(rows: Sequence[TraceRow], max_bytes: int) -> Sequence[TraceRow]
 
 
 def next_due_ms(db: Connection, partition: int) -> int | None:
-    waiting = traces.c.partition == partition, traces.c.due_ms.is_not(None)
-    due_ms: int | None = db.scalar(select(func.min(traces.c.due_ms)).where(*waiting))
+    due_ms: int | None = db.scalar(_NEXT_DUE, {"partition": partition})
     return due_ms
 
 
 def read_bodies(db: Connection, rows: Sequence[TraceRow]) -> list[StoredTrace]:
     stored = {row.id: StoredTrace(row, []) for row in rows}
-    query = select(chunks.c.trace_pk, chunks.c.body)
     whole = [row.id for row in rows if not row.is_oversized]
-    queries = [query.where(chunks.c.trace_pk.in_(some)) for some in slices(whole)]
-    queries += [query.filter_by(trace_pk=row.id).limit(1) for row in rows if row.is_oversized]
-    for one in queries:
-        for trace_pk, body in db.execute(one).all():
+    queries = [(_BODIES, some) for some in slices(whole)]
+    queries += [(_BODIES.limit(1), [row.id]) for row in rows if row.is_oversized]
+    for query, trace_pks in queries:
+        for trace_pk, body in db.execute(query, {"trace_pks": trace_pks}).all():
             stored[trace_pk].bodies.append(body)
     return list(stored.values())
 
@@ -183,6 +190,10 @@ def close(db: Connection, closings: Sequence[Closing]) -> None:
     replace_rows(db, summaries, bodies)
 
 
+def mark_recorded(db: Connection, trace_pks: Sequence[int]) -> None:
+    update_rows(db, traces, [{"id": trace_pk, "recorded": True} for trace_pk in trace_pks])
+
+
 def fold_partitions(db: Connection, partition_count: int) -> None:
     """Hands waiting traces to a partition that exists, as after a move from Kafka to embedded."""
     stranded = traces.c.partition >= partition_count, traces.c.due_ms.is_not(None)
@@ -208,11 +219,10 @@ def more_waiting_than(db: Connection, count: int) -> bool:
 
 def _digests(db: Connection, rows: Collection[TraceRow]) -> set[tuple[TraceKey, bytes]]:
     keys = {row.id: (row.project, row.trace_id) for row in rows}
-    query = select(chunks.c.trace_pk, chunks.c.digest)
     return {
         (keys[trace_pk], digest)
         for some in slices(list(keys))
-        for trace_pk, digest in db.execute(query.where(chunks.c.trace_pk.in_(some))).all()
+        for trace_pk, digest in db.execute(_DIGESTS, {"trace_pks": some}).all()
     }
 
 

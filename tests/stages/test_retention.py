@@ -6,7 +6,7 @@ import string
 import pytest
 from sqlalchemy import func, select
 
-from stream_eval.model.chunk import unpack
+from stream_eval.model.packing import unpack
 from stream_eval.monitors.buckets import DAY_MS
 from stream_eval.stages.retention import sweep
 from stream_eval.store import erasure, retention

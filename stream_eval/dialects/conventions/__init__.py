@@ -20,7 +20,7 @@ from stream_eval.dialects.conventions import (
 from stream_eval.dialects.messages import ASSISTANT, USER, Message
 from stream_eval.dialects.step import Content, SpanStep
 from stream_eval.dialects.values import mark_cut
-from stream_eval.model.trace import Attributes, LogRecord, Span, StatusCode
+from stream_eval.model.trace import SOME_DROPPED, Attributes, LogRecord, Span, StatusCode
 
 Reader = Callable[[Attributes, SpanStep], None]
 
@@ -52,7 +52,6 @@ ENVIRONMENT_KEYS = (
 )
 
 _MARKER_KEYS = frozenset(key for convention in CONVENTIONS for key in convention.marker_keys)
-_SOME_DROPPED = "*"  # in cut_keys: whole attributes or events did not fit
 _ERROR = int(StatusCode.ERROR)
 
 
@@ -71,7 +70,7 @@ def read_step(span: Span, logs: list[LogRecord] | None) -> SpanStep:
         genai_events.read(events, step)
     if step.kind is None:
         _infer_kind(step)
-    if _SOME_DROPPED in span.cut_keys and step.kind in ("agent", "llm"):
+    if SOME_DROPPED in span.cut_keys and step.kind in ("agent", "llm"):
         step.input = _unless_incomplete(step.input, USER)
         step.output = _unless_incomplete(step.output, ASSISTANT)
     return step
