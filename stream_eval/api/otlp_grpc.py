@@ -30,9 +30,12 @@ def grpc_server(receiver: Receiver, keyring: Keyring, address: str) -> grpc.aio.
         try:
             authorization = dict(context.invocation_metadata() or ()).get("authorization")
             key = keyring.admit(presented_key(authorization), "ingest")
+            project = None if key is None else key.project
             with receiver.admission() as hold:
                 hold(len(body))
-                return (await receiver.export(body, signal, "protobuf", key)).SerializeToString()
+                return (
+                    await receiver.export(body, signal, "protobuf", project)
+                ).SerializeToString()
         except REFUSED as error:
             refused = error
         except Exception as error:

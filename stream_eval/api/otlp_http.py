@@ -8,7 +8,7 @@ from google.protobuf.json_format import MessageToJson
 from google.protobuf.message import Message
 
 from stream_eval import otlp
-from stream_eval.api.access import Keyring, presented_key
+from stream_eval.api.access import Keyring, choose_project, presented_key
 from stream_eval.api.errors import REFUSED, headers_of, refusal_of
 from stream_eval.api.inputs import read_body
 from stream_eval.api.receiver import Receiver
@@ -37,13 +37,17 @@ def otlp_router(receiver: Receiver, keyring: Keyring) -> APIRouter:
     async def export(request: Request, signal: otlp.Signal) -> Response:
         try:
             key = keyring.admit(presented_key(request.headers.get("authorization")), "ingest")
+            asked = request.query_params.get("project")
+            project = choose_project(key, asked) if key or asked else None
             if (encoding := _encoding_of(request)) is None:
                 raise otlp.UnsupportedEncoding(f"Content-Type must be {_PROTOBUF} or {_JSON}")
             with receiver.admission() as hold:
                 async with asyncio.timeout(_UPLOAD_TIMEOUT_SECONDS):
                     body = await read_body(request, otlp.MAX_REQUEST_BYTES, hold)
                 coding = request.headers.get("content-encoding", "identity")
-                return _reply(request, await receiver.export(body, signal, encoding, key, coding))
+                return _reply(
+                    request, await receiver.export(body, signal, encoding, project, coding)
+                )
         except REFUSED as error:
             return refuse(request, error)
         except Exception as error:

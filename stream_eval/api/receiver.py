@@ -11,7 +11,6 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from stream_eval import otlp
 from stream_eval.api.errors import refusal_of
-from stream_eval.config import ApiKey
 from stream_eval.model.errors import Unavailable
 from stream_eval.stages import quota
 from stream_eval.stages.intake import Intake, Parcel
@@ -53,14 +52,13 @@ class Receiver:
         body: bytes,
         signal: otlp.Signal,
         encoding: otlp.Encoding,
-        key: ApiKey | None,
+        project: str | None,
         content_encoding: str = "identity",
     ) -> Message:
-        """The export response, once the log has acknowledged."""
+        """Answers once the log has acknowledged. A `project` overrides what resources say."""
 
         def prepare() -> Parcel:
             plain = otlp.decompress(body, content_encoding)
-            project = None if key is None else key.project
             return self._intake.prepare(otlp.decode_request(plain, signal, encoding, project))
 
         async with self._decoding:

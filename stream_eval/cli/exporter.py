@@ -28,11 +28,13 @@ class ExportFailed(Exception):
 
 
 class Exporter:
-    def __init__(self, http: httpx.Client) -> None:
+    def __init__(self, http: httpx.Client, project: str | None = None) -> None:
         self.accepted: Counter[Signal] = Counter()
         self.rejected = 0
         self.reasons: list[str] = []
         self._http = http
+        # A key overrides the resource's project, so the server must be told which one is meant.
+        self._query = {"project": project} if project else None
 
     def export(self, signal: Signal, body: bytes, items: int) -> None:
         reply = self._post(signal, body)
@@ -60,7 +62,10 @@ class Exporter:
             wait_ms = None
             try:
                 reply = self._http.post(
-                    f"/v1/{signal}", content=body, headers={"Content-Type": _PROTOBUF}
+                    f"/v1/{signal}",
+                    params=self._query,
+                    content=body,
+                    headers={"Content-Type": _PROTOBUF},
                 )
             except httpx.HTTPError as error:
                 trouble = f"cannot be reached ({error})"

@@ -29,7 +29,7 @@ def send(
     loaded = load_traces(files)
     for trace in loaded.traces:
         trace.project = project or trace.project
-    exporter = Exporter(client.http)
+    exporter = Exporter(client.http, project)
     try:
         # Log records go first, so that no trace closes without the content that they carry.
         for signal in ("logs", "traces"):

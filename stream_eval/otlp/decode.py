@@ -15,7 +15,7 @@ _READERS = {
 def decode_request(
     body: bytes, signal: Signal, encoding: Encoding, project: str | None = None
 ) -> Decoded:
-    """Raises only OtlpError. `project` is the API key's, and overrides what resources say."""
+    """Raises only OtlpError. A `project` overrides what resources say."""
     if len(body) > MAX_REQUEST_BYTES:
         raise TooLarge(f"the request is larger than {MAX_REQUEST_BYTES // 2**20} MiB")
     return _READERS[signal, encoding](body, project)

@@ -1,6 +1,7 @@
 """Keys, scopes and projects, over every route there is."""
 
 import base64
+import json
 import re
 
 import grpc
@@ -202,3 +203,21 @@ def test_a_page_of_another_site_cannot_write(server):
 def test_without_keys_only_loopback_is_served(tmp_path):
     done = stream_eval("serve", "--host", "0.0.0.0", "--port", "0", cwd=tmp_path)
     assert (done.returncode, "--allow-anonymous" in done.stderr) == (2, True)
+
+
+def test_send_reaches_another_project_with_an_admin_key_and_is_refused_with_any_other(
+    server, tmp_path
+):
+    run, path = AgentRun(), tmp_path / "trace.json"
+    path.write_text(json.dumps(run.request()))
+
+    def send(key):
+        return stream_eval("send", path, "--url", server.url, "--api-key", key, "--project", "lab")
+
+    refused = send("blog-all")
+    assert refused.returncode == 2 and "the key is for the project 'blog'" in refused.stderr
+    assert send("root").returncode == 0
+    address = f"{server.url}/v1/api/traces/{run.trace_id}"
+    eventually(lambda: anyone.get(f"{address}?project=lab", headers=bearer("root")).is_success)
+    for key in ("root", "blog-all"):
+        assert anyone.get(address, headers=bearer(key)).status_code == 404

@@ -50,7 +50,7 @@ def received(server):
     return merge_traces(
         part
         for path, _, body in server.requests
-        for part in decode_request(body, path.removeprefix("/v1/"), "protobuf").parts
+        for part in decode_request(body, "logs" if "/logs" in path else "traces", "protobuf").parts
     )
 
 

@@ -40,7 +40,7 @@ class RunCommand:
         self._client = client
         self._api_key = api_key
         self._server = Experiments(client, options.wait_seconds)
-        self._exporter = Exporter(client.http)
+        self._exporter = Exporter(client.http, client.project)
         self._to_send: int | None = None  # None until the runs begin
         self._sent = 0
 
