@@ -23,6 +23,7 @@ from stream_eval.experiments.verdict import (
 )
 from stream_eval.model.comparison import CaseSide, Change, ChangedCase, Comparison, ScorerComparison
 from stream_eval.model.experiment import Pending
+from stream_eval.model.ledger import split_variant
 
 MAX_CHANGED_CASES = 100  # of each kind, in detail
 
@@ -76,7 +77,7 @@ def _compare_scorer(
         note_versions_differ(compared, _sample_of(old), _sample_of(new), versions)
         return compared
 
-    compared.scorer_version = versions[1] if new else versions[0]
+    compared.scorer_version, compared.prompt_hash = split_variant(versions[1 if new else 0])
     matched = _add_test(family, compared, old, new)
     compared.baseline_only = sum(isinstance(unit, str) for unit in old) - len(matched)
     compared.candidate_only = sum(isinstance(unit, str) for unit in new) - len(matched)

@@ -8,6 +8,7 @@ from stream_eval.experiments.statistics import Sample
 from stream_eval.experiments.verdict import NO_SAMPLE, NOT_COMPARED, Family, note_versions_differ
 from stream_eval.model.comparison import Change, Comparison, ScorerComparison
 from stream_eval.model.experiment import Pending
+from stream_eval.model.ledger import split_variant
 from stream_eval.monitors.buckets import Layer, Subject, Sum
 
 LAYERS: tuple[Layer, ...] = ("live", "rescored", "outside", "posted")
@@ -68,8 +69,9 @@ def _compare_scorer(
         sizes = olds.get(version, NO_SAMPLE).n, news.get(version, NO_SAMPLE).n
         return min(sizes), version in current, max(sizes)
 
-    compared.scorer_version = max(sorted(olds | news), key=merit, default=None)
-    version = compared.scorer_version or ""
+    version = max(sorted(olds | news), key=merit, default="")
+    if olds or news:
+        compared.scorer_version, compared.prompt_hash = split_variant(version)
     family.add_unpaired(compared, olds.get(version, NO_SAMPLE), news.get(version, NO_SAMPLE))
     old_gaps, new_gaps = old.gaps(scorer_id), new.gaps(scorer_id)
     if old_gaps.n and new_gaps.n:

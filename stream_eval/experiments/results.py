@@ -14,6 +14,7 @@ from stream_eval.model.experiment import (
     ScorerFigures,
     ScorerResults,
 )
+from stream_eval.model.ledger import split_variant, variant_of
 from stream_eval.model.report import recast
 
 MAX_K = 64
@@ -45,7 +46,7 @@ def break_down(
         groups[group_of_case.get(attempt.case_id or "")].append(attempt)
 
     def figures(members: list[Attempt], scorer: ScorerResults) -> ScorerFigures:
-        variant = scorer.scorer_version or ""
+        variant = variant_of(scorer.scorer_version or "", scorer.prompt_hash)
         if scored := by_variant(members, scorer.scorer_id).get(variant):
             return _figures(scorer.scorer_id, variant, scored)
         return ScorerFigures(scorer_id=scorer.scorer_id)
@@ -63,7 +64,7 @@ def count_failure_modes(attempts: Sequence[Attempt]) -> list[ModeCount]:
 
 def run_result(attempt: Attempt) -> RunResult:
     outcomes = [
-        RunOutcome(scorer_id, r.variant, r.status, r.value, r.label, r.reason)
+        RunOutcome(scorer_id, *split_variant(r.variant), r.status, r.value, r.label, r.reason)
         for scorer_id, r in attempt.results.items()
     ]
     return RunResult(
@@ -80,9 +81,8 @@ def run_result(attempt: Attempt) -> RunResult:
 def _figures(scorer_id: str, variant: str, scored: list[Attempt]) -> ScorerFigures:
     cases = by_case(scored).values()
     sample = Sample.of([fmean(values_of(runs, scorer_id)) for runs in cases])
-    figures = ScorerFigures(
-        scorer_id=scorer_id, scorer_version=variant, n=len(scored), cases=sample.n, mean=sample.mean
-    )
+    figures = ScorerFigures(scorer_id=scorer_id, n=len(scored), cases=sample.n, mean=sample.mean)
+    figures.scorer_version, figures.prompt_hash = split_variant(variant)
     figures.ci_low, figures.ci_high = mean_interval(sample)
     results = [attempt.results[scorer_id] for attempt in scored]
     if all(result.label or result.value in (0, 1) for result in results):

@@ -49,6 +49,7 @@ class ScorerComparison(Change, kw_only=True):
 
     scorer_id: str
     scorer_version: str | None = None
+    prompt_hash: str | None = None
     baseline_only: int = 0  # scored cases that the other side has no score for
     candidate_only: int = 0
     broken_items: list[str] = []

@@ -30,6 +30,7 @@ class Pending(Struct):
 class RunOutcome(Struct, omit_defaults=True):
     scorer_id: str
     scorer_version: str
+    prompt_hash: str | None = None
     status: str = "scored"
     value: float | None = None
     label: Label | None = None
@@ -51,6 +52,7 @@ class ScorerFigures(Struct, kw_only=True):
 
     scorer_id: str
     scorer_version: str | None = None
+    prompt_hash: str | None = None
     n: int = 0  # runs with a score
     cases: int = 0  # among them, a run without a case counting as one
     mean: float | None = None
@@ -62,7 +64,7 @@ class ScorerFigures(Struct, kw_only=True):
 
 
 class ScorerResults(ScorerFigures, kw_only=True):
-    """Of the version that scored last."""
+    """Of the version that scored the most runs."""
 
     unscored: dict[str, int] = {}  # runs by status; `absent`: the scorer was not applied
     other_versions: list[ScorerFigures] = []

@@ -39,7 +39,14 @@ class Outcome(Finding, kw_only=True, gc=False):
 
 def variant_of(scorer_version: str, prompt_hash: str | None) -> str:
     """Scores of different variants are never averaged together."""
-    return f"{scorer_version}#{prompt_hash}" if prompt_hash else scorer_version
+    needs_mark = prompt_hash or "#" in scorer_version  # a posted version may be any text
+    return f"{scorer_version}#{prompt_hash or ''}" if needs_mark else scorer_version
+
+
+def split_variant(variant: str) -> tuple[str, str | None]:
+    """The `scorer_version` and `prompt_hash`, which every public record gives apart."""
+    scorer_version, mark, prompt_hash = variant.rpartition("#")
+    return (scorer_version, prompt_hash or None) if mark else (variant, None)
 
 
 def is_failing(value: float | None, label: str | None) -> bool:

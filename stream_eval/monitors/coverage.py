@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
+from stream_eval.model.ledger import split_variant
 from stream_eval.monitors.buckets import Layer, Subject, Sum, Sums
 
 LAYERS: tuple[Layer, ...] = ("live", "rescored", "experiment")
@@ -83,11 +84,8 @@ def _versions(by_variant: Mapping[str, Sum], current: set[str]) -> list[VersionC
     versions = []
     for variant, tallied in by_variant.items():
         if (mean := tallied.mean) is not None:
-            version, _, prompt_hash = variant.partition("#")
             mean = min(1.0, max(0.0, mean))  # corrections leave rounding errors
             versions.append(
-                VersionCoverage(
-                    version, prompt_hash or None, variant in current, tallied.count, mean
-                )
+                VersionCoverage(*split_variant(variant), variant in current, tallied.count, mean)
             )
     return sorted(versions, key=lambda v: (not v.current, -v.scored, v.scorer_version))

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
+from stream_eval.model.ledger import split_variant
 from stream_eval.model.times import to_datetime
 from stream_eval.monitors.buckets import Layer, Sum, Sums
 from stream_eval.monitors.intervals import mean_of, score_interval, z_of
@@ -61,12 +62,10 @@ def summarise(steps: dict[int, Sums], variants: Mapping[str, set[str]]) -> list[
     for (scorer_id, variant), by_release in sorted(cells.items()):
         lines = {release: _line(release, its) for release, its in by_release.items()}
         if whole := lines.pop(None):
-            version, _, prompt_hash = variant.partition("#")
             timelines.append(
                 ScorerTimeline(
                     scorer_id,
-                    version,
-                    prompt_hash or None,
+                    *split_variant(variant),
                     (scorer_id, variant) in current,
                     whole.overall,
                     whole.points,

@@ -21,7 +21,6 @@ from stream_eval.rules.rulebook import MissingScorer, Rulebook, Scorer
 MAX_TOOLS_ON_A_CARD = 100
 
 NOT_AN_AGENT_RUN = "the trace shows no agent, model or tool call"
-NOT_NAMED = "the experiment names other scorers"
 
 
 class Trial(Struct, frozen=True):
@@ -71,7 +70,7 @@ def _plan(
     plan = rulebook.plan(run)
     if trial is not None and trial.scorers:
         # Production's scorers might spend money, and would blunt the experiment's comparison.
-        not_named = Finding("filtered", NOT_NAMED)
+        not_named = Finding("filtered", "the experiment names other scorers")
         plan = {scorer_id: (scorer, not_named) for scorer_id, (scorer, _) in plan.items()}
         plan |= {scorer.id: (scorer, None) for scorer in trial.scorers}
     return plan

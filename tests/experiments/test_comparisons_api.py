@@ -181,6 +181,24 @@ def test_a_pass_names_the_scorers_that_were_undecidable(local_project):
     assert passed.stdout.endswith("No regression in 1 of 2 scorers. Undecidable: few.\n")
 
 
+def test_every_report_gives_the_version_and_the_prompt_hash_apart(local_project):
+    project = local_project
+    project.dataset("d", [{"item_id": "a", "input": "?", "metadata": {"kind": "x"}}])
+    project.experiment("e", "d")
+    judged = {"scorer_id": "tone", "value": 1, "scorer_version": "model", "prompt_hash": "abc"}
+    ties = [{"experiment_id": "e", "dataset_item_id": "a"}, {"release": "1"}]
+    project.post("/scores", [judged | {"correlation": tie} for tie in ties])
+    results = project.get("/experiments/e/results", by="kind")
+    entries = [
+        *results["scorers"],
+        *results["breakdown"][0]["scorers"],
+        *results["items"][0]["scores"],
+        *project.compare("e", "e")["scorers"],
+        *project.get("/releases/compare", baseline="1", candidate="1")["scorers"],
+    ]
+    assert [(e["scorer_version"], e["prompt_hash"]) for e in entries] == [("model", "abc")] * 5
+
+
 def test_scores_from_outside_that_name_releases_are_compared(local_project):
     scores = [
         {"scorer_id": "tone", "value": value, "correlation": {"release": release}}
