@@ -1,6 +1,6 @@
 """Measures how often unchanged scorers are called a regression, and how fast comparisons answer.
 
-Usage: python benchmarks/comparison.py [--comparisons 1000] [--database EMPTY_DATABASE_URL]
+Usage: python -m benchmarks.comparison [--comparisons 1000] [--database EMPTY_DATABASE_URL]
 """
 
 import argparse

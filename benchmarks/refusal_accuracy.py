@@ -1,6 +1,6 @@
 """Measures not_a_refusal on labelled answers and on customer-service turns, and times the defaults.
 
-Usage: python benchmarks/refusal_accuracy.py [--data ../shared/data] [--show]
+Usage: python -m benchmarks.refusal_accuracy [--data ../shared/data] [--show]
 """
 
 import argparse

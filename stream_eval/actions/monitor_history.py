@@ -13,7 +13,7 @@ from stream_eval.model.times import to_datetime
 from stream_eval.monitors import replay
 from stream_eval.monitors.buckets import SECOND_MS, finest_width_ms, round_down, round_up
 from stream_eval.monitors.definition import Monitor
-from stream_eval.monitors.replay import Firing, Line, Span
+from stream_eval.monitors.replay import Firing, Grid, Line
 from stream_eval.monitors.watches import LAYERS
 from stream_eval.stages.alert import variants_of
 from stream_eval.stages.runtime import Runtime
@@ -40,12 +40,12 @@ class Chart(Replayed, kw_only=True):
     lines: list[Line]
 
 
-def span_of(from_ms: int, to_ms: int, max_steps: int, reach_ms: int = 0) -> Span:
+def grid_of(from_ms: int, to_ms: int, max_steps: int, reach_ms: int = 0) -> Grid:
     """`reach_ms` is how far before its start buckets will be read."""
     at_ms = now_ms()
     step_ms = replay.choose_step_ms(from_ms, to_ms, max_steps, at_ms)
     step_ms = round_up(step_ms, finest_width_ms(from_ms - reach_ms, at_ms))
-    return Span(round_down(from_ms, step_ms), round_up(to_ms, step_ms), step_ms)
+    return Grid(round_down(from_ms, step_ms), round_up(to_ms, step_ms), step_ms)
 
 
 async def backtest(runtime: Runtime, monitor: Monitor, from_ms: int, to_ms: int) -> Backtest:
@@ -54,43 +54,43 @@ async def backtest(runtime: Runtime, monitor: Monitor, from_ms: int, to_ms: int)
     to_ms = min(to_ms, at_ms)
     from_ms = min(max(from_ms, first_ms), to_ms)
     reach_ms = min(monitor.window_ms, max(0, from_ms - first_ms))
-    span = span_of(from_ms - reach_ms, to_ms, MAX_BACKTEST_STEPS)
-    span = replace(span, from_ms=round_down(from_ms, span.step_ms))
-    written, monitor = monitor, _in_whole_steps(monitor, span)
+    grid = grid_of(from_ms - reach_ms, to_ms, MAX_BACKTEST_STEPS)
+    grid = replace(grid, from_ms=round_down(from_ms, grid.step_ms))
+    written, monitor = monitor, _in_whole_steps(monitor, grid)
     if monitor.is_total:  # a wider window holds more
         widening = monitor.window_ms / round_up(written.window_ms, SECOND_MS)
         monitor = replace(monitor, threshold=(monitor.threshold or 0) * widening)
     if monitor.is_total and monitor.direction == "below":  # an unfinished step looks like a fall
-        settled_ms = round_down(runtime.progress.moment(at_ms).settled_ms, span.step_ms)
-        span = replace(span, to_ms=max(span.from_ms, min(span.to_ms, settled_ms)))
-    steps = await database.read(history.of_monitor, monitor, span)
+        settled_ms = round_down(runtime.progress.moment(at_ms).settled_ms, grid.step_ms)
+        grid = replace(grid, to_ms=max(grid.from_ms, min(grid.to_ms, settled_ms)))
+    steps = await database.read(history.of_monitor, monitor, grid)
     samples = sum(
         tallied.count
         for start_ms, sums in steps.items()
         for series, tallied in sums.items()
-        if start_ms >= span.from_ms and series.subject == _counted(monitor)
+        if start_ms >= grid.from_ms and series.subject == _counted(monitor)
     )
     if monitor.watch == "score_drift":
         # The rest of the reference period, as one step at its start.
-        start_ms = span.from_ms - round(monitor.reference_seconds * SECOND_MS)
-        times = start_ms, span.from_ms - monitor.window_ms, at_ms
+        start_ms = grid.from_ms - round(monitor.reference_seconds * SECOND_MS)
+        times = start_ms, grid.from_ms - monitor.window_ms, at_ms
         if earlier := await database.read(buckets.sums, monitor.project, ["score"], LAYERS, *times):
             steps = {start_ms: earlier} | steps
     variants = variants_of(monitor, runtime.rulebook)
-    firings = await asyncio.to_thread(replay.backtest, monitor, steps, variants, span, first_ms)
-    return Backtest(**_described(monitor, span), samples=samples, alerts=firings)
+    firings = await asyncio.to_thread(replay.backtest, monitor, steps, variants, grid, first_ms)
+    return Backtest(**_described(monitor, grid), samples=samples, alerts=firings)
 
 
 async def chart(
     runtime: Runtime, monitor: Monitor, variants: list[str], from_ms: int, to_ms: int, points: int
 ) -> Chart:
-    span = span_of(from_ms, min(to_ms, now_ms()), points, monitor.window_ms)
-    stepped = _in_whole_steps(monitor, span)
-    steps = await runtime.database.read(history.of_monitor, stepped, span)
-    lines = await asyncio.to_thread(lambda: list(replay.chart(stepped, steps, variants, span)))
+    grid = grid_of(from_ms, min(to_ms, now_ms()), points, monitor.window_ms)
+    stepped = _in_whole_steps(monitor, grid)
+    steps = await runtime.database.read(history.of_monitor, stepped, grid)
+    lines = await asyncio.to_thread(lambda: list(replay.chart(stepped, steps, variants, grid)))
     if monitor.is_total:  # a total over a wider window is scaled back, to meet its threshold
         _scale(lines, round_up(monitor.window_ms, SECOND_MS) / stepped.window_ms)
-    return Chart(**_described(stepped, span), monitor=monitor.public(), lines=lines)
+    return Chart(**_described(stepped, grid), monitor=monitor.public(), lines=lines)
 
 
 def _scale(lines: list[Line], factor: float) -> None:
@@ -100,19 +100,19 @@ def _scale(lines: list[Line], factor: float) -> None:
                 setattr(point, name, amount * factor)
 
 
-def _in_whole_steps(monitor: Monitor, span: Span) -> Monitor:
-    return replace(monitor, window_seconds=round_up(monitor.window_ms, span.step_ms) / SECOND_MS)
+def _in_whole_steps(monitor: Monitor, grid: Grid) -> Monitor:
+    return replace(monitor, window_seconds=round_up(monitor.window_ms, grid.step_ms) / SECOND_MS)
 
 
 def _counted(monitor: Monitor) -> str:
     return "score" if monitor.watch in ("score_mean", "score_drift") else "runs"
 
 
-def _described(monitor: Monitor, span: Span) -> dict[str, Any]:
+def _described(monitor: Monitor, grid: Grid) -> dict[str, Any]:
     return {
         "monitor_id": monitor.id,
-        "from_": to_datetime(span.from_ms),
-        "to": to_datetime(span.to_ms),
-        "step_seconds": span.step_ms / SECOND_MS,
+        "from_": to_datetime(grid.from_ms),
+        "to": to_datetime(grid.to_ms),
+        "step_seconds": grid.step_ms / SECOND_MS,
         "window_seconds": monitor.window_seconds,
     }

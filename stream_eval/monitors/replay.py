@@ -19,7 +19,7 @@ from stream_eval.monitors.watches import measure, read
 _STEP_SECONDS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 10_800, 21_600, 86_400)
 
 
-class Span(Struct, frozen=True):
+class Grid(Struct, frozen=True):
     """Steps from one time to another, both multiples of the step."""
 
     from_ms: int
@@ -103,13 +103,13 @@ def backtest(
     monitor: Monitor,
     steps: dict[int, Sums],
     variants: Collection[str],
-    span: Span,
+    grid: Grid,
     observed_since_ms: int,
 ) -> list[Firing]:
-    """`steps` must reach back a window, and a reference period, before the span."""
+    """`steps` must reach back a window, and a reference period, before the grid."""
     past, firings = _Past(steps), {}
     state: MonitorState | None = None
-    for at_ms in (span.from_ms, *span.ends_ms):
+    for at_ms in (grid.from_ms, *grid.ends_ms):
         past.now_ms = at_ms
         moment = Moment(at_ms, at_ms, observed_since_ms)
         state, changes = evaluate(monitor, state, past, variants, moment)
@@ -129,13 +129,13 @@ def backtest(
 
 
 def chart(
-    monitor: Monitor, steps: dict[int, Sums], variants: Collection[str], span: Span
+    monitor: Monitor, steps: dict[int, Sums], variants: Collection[str], grid: Grid
 ) -> Iterator[Line]:
     """The window's value at each step, for the busiest groups."""
     slider = _Slider(steps)
     readings = {
         at_ms: measure(monitor, slider.move(at_ms - monitor.window_ms, at_ms), variants)
-        for at_ms in span.ends_ms
+        for at_ms in grid.ends_ms
     }
     samples: defaultdict[Group, int] = defaultdict(int, {} if monitor.labels else {(): 0})
     for by_group in readings.values():

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, func, select
 from stream_eval.model.match import RunLabel
 from stream_eval.monitors.buckets import HOUR_MS, WIDTHS_MS, Layer, Subject, Sums, finest_width_ms
 from stream_eval.monitors.definition import Monitor
-from stream_eval.monitors.replay import Span
+from stream_eval.monitors.replay import Grid
 from stream_eval.monitors.watches import LAYERS, SUBJECTS
 from stream_eval.store import buckets
 from stream_eval.store.schema.outcomes import buckets as table
@@ -18,23 +18,23 @@ def steps(
     project: str,
     subjects: Collection[Subject],
     layers: Collection[Layer],
-    span: Span,
+    grid: Grid,
     name: str | None,
     wanted: Mapping[RunLabel, list[str]],
 ) -> dict[int, Sums]:
     """`name` is that of one scorer or tool, if the others are not needed."""
-    width_ms = max(width for width in WIDTHS_MS if span.step_ms % width == 0)
+    width_ms = max(width for width in WIDTHS_MS if grid.step_ms % width == 0)
     where = [table.c[label].in_(values) for label, values in wanted.items()]
     if name is not None:
         where.append(table.c.name.in_(["", name]))
-    times = width_ms, span.from_ms, span.to_ms, span.step_ms
+    times = width_ms, grid.from_ms, grid.to_ms, grid.step_ms
     return buckets.timeline(db, project, subjects, layers, *times, *where)
 
 
-def of_monitor(db: Connection, monitor: Monitor, span: Span) -> dict[int, Sums]:
-    """With the window before the span."""
+def of_monitor(db: Connection, monitor: Monitor, grid: Grid) -> dict[int, Sums]:
+    """With the window before the grid."""
     name, subjects = monitor.scorer_id or monitor.tool_name, SUBJECTS[monitor.watch]
-    reach = Span(span.from_ms - monitor.window_ms, span.to_ms, span.step_ms)
+    reach = Grid(grid.from_ms - monitor.window_ms, grid.to_ms, grid.step_ms)
     return steps(db, monitor.project, subjects, LAYERS, reach, name, monitor.wanted)
 
 

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from stream_eval.model.times import to_ms
-from stream_eval.monitors.replay import Span, backtest, chart
+from stream_eval.monitors.replay import Grid, backtest, chart
 from tests.support.monitoring import VERSION, Watched, monitor
 
 
@@ -28,14 +28,14 @@ def test_a_backtest_and_a_chart_agree_with_live_evaluation(watching):
             live.tick(observed_since=1000)
             values.append(live.state.groups[0].reading.value if live.state.groups else None)
     steps = {second * 1000: sums for second, sums in live.seconds.items()}
-    span = Span(1_000_000, live.now * 1000, 1000)
+    grid = Grid(1_000_000, live.now * 1000, 1000)
 
-    firings = backtest(watching, steps, [VERSION], span, span.from_ms)
+    firings = backtest(watching, steps, [VERSION], grid, grid.from_ms)
     replayed = [(to_ms(f.tripped_at), "tripped") for f in firings]
     replayed += [(to_ms(f.ended_at), f.ended_as) for f in firings]
     assert len(replayed) >= 2
     assert sorted(replayed) == [(change.at_ms, change.transition) for change in live.changes]
-    line = next(chart(watching, steps, [VERSION], span))
+    line = next(chart(watching, steps, [VERSION], grid))
     assert [point.value for point in line.points][:40] == values[:40]
     if watching.watch in ("error_rate", "trace_count"):
         assert [point.value for point in line.points] == values

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from stream_eval.actions import monitor_history
+from stream_eval.actions import monitor_history, monitor_status
 from stream_eval.actions.monitor_history import Backtest, Chart
 from stream_eval.api.routing import Call, Routes
 from stream_eval.api.time_range import ChartRange, TimeRange
@@ -19,7 +19,6 @@ from stream_eval.monitors import timeline
 from stream_eval.monitors.buckets import DAY_MS, HOUR_MS
 from stream_eval.monitors.definition import Monitor
 from stream_eval.monitors.status import MonitorStatus
-from stream_eval.stages import monitor_status
 from stream_eval.stages.alert import variants_of
 from stream_eval.store import alerts, history
 
@@ -99,17 +98,17 @@ async def get_timeline(call: Call, query: TimelineQuery) -> Timeline:
 
     Of live runs, by default over the last hour.
     """
-    span = monitor_history.span_of(*query.or_last_ms(HOUR_MS, now_ms()), query.points)
+    grid = monitor_history.grid_of(*query.or_last_ms(HOUR_MS, now_ms()), query.points)
     wanted = {label: [value] for label in RUN_LABELS if (value := getattr(query, label))}
     steps = await call.runtime.database.read(
-        history.steps, call.project, ["score"], timeline.LAYERS, span, query.scorer_id, wanted
+        history.steps, call.project, ["score"], timeline.LAYERS, grid, query.scorer_id, wanted
     )
     rulebook = call.runtime.rulebook
     variants = {s: rulebook.variants(call.project, s) for s in rulebook.scorers(call.project)}
     return Timeline(
-        from_=to_datetime(span.from_ms),
-        to=to_datetime(span.to_ms),
-        step_seconds=span.step_ms / 1000,
+        from_=to_datetime(grid.from_ms),
+        to=to_datetime(grid.to_ms),
+        step_seconds=grid.step_ms / 1000,
         scorers=timeline.summarise(steps, variants),
     )
 

@@ -10,12 +10,12 @@ from collections.abc import Iterable, Iterator
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from stream_eval.actions import monitor_status
 from stream_eval.metrics import MAX_LABEL_VALUES, OTHER
 from stream_eval.monitors.buckets import Sum
 from stream_eval.monitors.intervals import mean_of
 from stream_eval.monitors.status import CONDITIONS, MonitorStatus
 from stream_eval.monitors.watches import LAYERS, is_current
-from stream_eval.stages import monitor_status
 from stream_eval.stages.runtime import Runtime
 from stream_eval.store import Connection, buckets, deliveries, gauges, monitors
 
