@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable
 
 import msgspec
 from msgspec import Struct
@@ -33,9 +34,9 @@ class Decoded(Struct):
 class Assembly:
     """Takes a request in order: a resource, then its items, then the next resource."""
 
-    def __init__(self, signal: Signal, key_project: str | None) -> None:
+    def __init__(self, signal: Signal, given_project: str | None) -> None:
         self._noun = ITEM_NOUNS[signal]
-        self._key_project = key_project
+        self._given_project = given_project
         self._parts: dict[tuple[str, str], Trace] = {}
         self._causes: Counter[str] = Counter()
         self._items = 0
@@ -45,20 +46,27 @@ class Assembly:
         self._resource_bytes = 0
         self._parts_of_resource: dict[str, Trace] = {}
 
-    def expect(self, items: int) -> None:
+    def start_resource(self, read: Callable[[], Attributes], items: int) -> bool:
+        """Whether its items are wanted. A malformed resource costs all of them."""
+        if not items:
+            return False
         self._items += items
         if self._items > MAX_REQUEST_ITEMS:
             raise TooLarge(
                 f"the request holds more than {MAX_REQUEST_ITEMS:,} {self._noun}s; "
                 "send smaller batches"
             )
-
-    def start_resource(self, resource: Attributes) -> None:
-        self._project = self._key_project or project_named_by(resource)
+        try:
+            resource = read()
+            self._project = self._given_project or project_named_by(resource)
+        except Malformed as cause:
+            self.reject(cause, items)
+            return False
         if resource != self._resource:
             self._resource = resource
             self._resource_bytes = len(msgspec.msgpack.encode(resource))
         self._parts_of_resource = {}
+        return True
 
     def add_span(self, trace_id: str, span: Span) -> None:
         part = self._parts_of_resource.get(trace_id)
@@ -74,8 +82,7 @@ class Assembly:
         self._part(trace_id).logs.append(log)
 
     def reject(self, cause: Exception, items: int = 1) -> None:
-        if items:
-            self._causes[str(cause)] += items
+        self._causes[str(cause)] += items
 
     def finish(self) -> Decoded:
         rejected = self._causes.total()

@@ -1,12 +1,13 @@
 """OTLP/JSON to traces."""
 
+from functools import partial
 from typing import TypeVar
 
 import msgspec
 from msgspec import Raw
 from msgspec.json import Decoder
 
-from stream_eval.model.trace import LogRecord, Span, SpanEvent, SpanKind, StatusCode
+from stream_eval.model.trace import Attributes, LogRecord, Span, SpanEvent, SpanKind, StatusCode
 from stream_eval.otlp import json_schema as schema
 from stream_eval.otlp.assembly import Assembly, Decoded
 from stream_eval.otlp.json_text import parse_json
@@ -41,7 +42,7 @@ def read_traces(body: bytes, project: str | None) -> Decoded:
     assembly = Assembly("traces", project)
     for entry in _parse(body, _TRACES, _RAW_TRACES).resource_spans or ():
         count = sum(len(scoped.spans or ()) for scoped in entry.scope_spans or ())
-        if not _start_resource(assembly, entry.resource, count):
+        if not assembly.start_resource(partial(_resource, entry.resource), count):
             continue
         for scoped in entry.scope_spans or ():
             scope = (scoped.scope.name or "")[:MAX_SCOPE_LENGTH] if scoped.scope else ""
@@ -58,7 +59,7 @@ def read_logs(body: bytes, project: str | None) -> Decoded:
     assembly = Assembly("logs", project)
     for entry in _parse(body, _LOGS, _RAW_LOGS).resource_logs or ():
         items = [item for scoped in entry.scope_logs or () for item in scoped.log_records or ()]
-        if not _start_resource(assembly, entry.resource, len(items)):
+        if not assembly.start_resource(partial(_resource, entry.resource), len(items)):
             continue
         for item in items:
             try:
@@ -99,16 +100,8 @@ def _parse_item(item: Raw, decoder: Decoder[_Parsed]) -> _Parsed:
         raise Malformed(str(error)[:200]) from None
 
 
-def _start_resource(assembly: Assembly, resource: schema.Resource | None, items: int) -> bool:
-    if not items:
-        return False
-    assembly.expect(items)
-    try:
-        assembly.start_resource(attributes(resource.attributes) if resource else {})
-    except Malformed as cause:
-        assembly.reject(cause, items)
-        return False
-    return True
+def _resource(resource: schema.Resource | None) -> Attributes:
+    return attributes(resource.attributes) if resource else {}
 
 
 def _trace_id(text: str | None) -> str:

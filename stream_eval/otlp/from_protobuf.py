@@ -1,6 +1,7 @@
 """OTLP/protobuf to traces. This is the hot path: each field is read once."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 from google.protobuf.message import DecodeError
@@ -41,7 +42,7 @@ def read_traces(body: bytes, project: str | None) -> Decoded:
     for entry in _parse(trace_pb2.TracesData, body).resource_spans:
         scopes = [(scoped.scope.name, scoped.spans) for scoped in entry.scope_spans]
         count = sum(len(spans) for _, spans in scopes)
-        if not _start_resource(assembly, entry.resource.attributes, count):
+        if not assembly.start_resource(partial(_attributes, entry.resource.attributes), count):
             continue
         for scope, spans in scopes:
             scope = scope[:MAX_SCOPE_LENGTH]
@@ -58,7 +59,7 @@ def read_logs(body: bytes, project: str | None) -> Decoded:
     assembly = Assembly("logs", project)
     for entry in _parse(logs_pb2.LogsData, body).resource_logs:
         count = sum(len(scoped.log_records) for scoped in entry.scope_logs)
-        if not _start_resource(assembly, entry.resource.attributes, count):
+        if not assembly.start_resource(partial(_attributes, entry.resource.attributes), count):
             continue
         for scoped in entry.scope_logs:
             for log in scoped.log_records:
@@ -79,18 +80,6 @@ def _parse(kind: type[_Request], body: bytes) -> _Request:
     raise TooLarge(
         f"the request holds more than {MAX_REQUEST_ELEMENTS:,} messages; send smaller batches"
     )
-
-
-def _start_resource(assembly: Assembly, attributes: Sequence[KeyValue], items: int) -> bool:
-    if not items:
-        return False
-    assembly.expect(items)
-    try:
-        assembly.start_resource(_attributes(attributes))
-    except Malformed as cause:
-        assembly.reject(cause, items)
-        return False
-    return True
 
 
 def _span(span: trace_pb2.Span, scope: str) -> Span:
