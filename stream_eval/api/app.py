@@ -23,6 +23,7 @@ def create_app(runtime: Runtime, receiver: Receiver, keyring: Keyring) -> FastAP
     app = FastAPI(
         title="stream-eval",
         version=version("stream-eval"),
+        docs_url=None,
         redoc_url=None,
         # A server that traced its own requests to itself would never be idle.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},

@@ -21,7 +21,7 @@ KEYS = [
     {"key": "the-stranger", "project": "bank"},
     {"key": "the-admin", "scopes": ["admin"]},
 ]
-GUARDED = [page for page in PAGES if not page.path.startswith("/sign-")]
+GUARDED = [page for page in PAGES if not page.path.startswith(("/sign-", "/docs"))]
 
 
 @pytest.fixture
@@ -131,3 +131,16 @@ def test_a_cookie_expires_and_cannot_be_prolonged():
     assert session.key_behind(cookie, keys, end_ms) is None
     for forged in ("9" + cookie, "", "é.é", cookie[:-1]):
         assert session.key_behind(forged, keys, 0) is None
+
+
+async def test_the_api_reference_is_open_whole_and_loads_nothing_from_elsewhere(pipeline):
+    http = browser(pipeline)
+    reply, document = await http.get("/docs"), (await http.get("/openapi.json")).json()
+    page = Html(reply)
+    for path, operations in document["paths"].items():
+        assert all(f"{method.upper()} {path}" in page.text for method in operations)
+    assert "dry_run: boolean, by default false" in page.text
+    records = {href[1:] for href in page.values("a", "href") if href.startswith("#")} - {"content"}
+    assert {"Score", "Comparison"} <= records <= set(page.values("section", "id"))
+    assert "<script" not in reply.text
+    assert "default-src 'none'" in reply.headers["content-security-policy"]

@@ -7,12 +7,11 @@ from stream_eval.web.pages import (
     datasets,
     experiments,
     overview,
+    reference,
     runs,
     sign_in,
 )
 
-PAGES = [
-    page
-    for subject in (overview, runs, alerts, capture, datasets, experiments, comparisons, sign_in)
-    for page in subject.pages.all
-]
+_SUBJECTS = overview, runs, alerts, capture, datasets, experiments, comparisons, reference, sign_in
+
+PAGES = [page for subject in _SUBJECTS for page in subject.pages.all]
