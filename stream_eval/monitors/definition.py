@@ -23,7 +23,6 @@ class Monitor(Struct, frozen=True, forbid_unknown_fields=True):
     scorer_id: Name | None = None
     tool_name: Name | None = None
     match: Match = Match()
-    filter: Match | None = None  # another spelling of `match`
     group_by: RunLabel | tuple[RunLabel, ...] = ()
     max_groups: Annotated[int, Meta(ge=1, le=1000)] = 50
     compare: Compare | None = None
@@ -57,7 +56,7 @@ class Monitor(Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def wanted(self) -> dict[RunLabel, list[str]]:
-        return (self.filter or self.match).wanted
+        return self.match.wanted
 
     @property
     def receivers(self) -> tuple[str, ...]:
@@ -87,8 +86,6 @@ class Monitor(Struct, frozen=True, forbid_unknown_fields=True):
             self,
             webhook=None,
             compare=self.direction,
-            match=self.filter or self.match,
-            filter=None,
             group_by=self.labels,
             notify=self.receivers,
         )
@@ -118,6 +115,4 @@ class Monitor(Struct, frozen=True, forbid_unknown_fields=True):
             return "baseline", f"'previous_release' has no meaning for {watch}. Use score_drift."
         if watch.endswith(("_mean", "_rate")) and (percent := self.threshold or 0) >= 2:
             return "threshold", f"{percent:g} reads as a percentage. Give a number from 0 to 1."
-        if self.filter is not None and self.match != Match():
-            return "filter", "is another spelling of `match`, which is given too. Keep one."
         return None

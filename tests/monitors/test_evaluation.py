@@ -80,9 +80,8 @@ def test_each_watch_measures_its_own_figure():
     assert read("abstention_rate") == (0.6, 100)
 
 
-@pytest.mark.parametrize("key", ["match", "filter"])
-def test_a_filter_leaves_other_runs_out(key):
-    watched = Watched(monitor(**{key: {"service": ["a", "b"], "environment": "prod"}}))
+def test_a_filter_leaves_other_runs_out():
+    watched = Watched(monitor(match={"service": ["a", "b"], "environment": "prod"}))
     watched.runs(20, service="a", environment="prod")
     watched.runs(failed=20, service="a", environment="test")
     watched.runs(failed=20, service="c", environment="prod")
