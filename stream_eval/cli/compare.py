@@ -96,6 +96,8 @@ def compare(
             query["to"] = client.get("/backlog")["as_of"]
 
     comparison = msgspec.convert(reply, Comparison)
+    comparison.baseline = _titled(baseline, comparison.baseline)
+    comparison.candidate = _titled(candidate, comparison.candidate)
     if as_json or form is Format.json:
         typer.echo(json.dumps(reply, indent=2))
     elif markdown or form is Format.markdown:
@@ -111,3 +113,8 @@ def compare(
         raise typer.Exit(EXIT_REGRESSED)
     if require_decidable and not comparison.decidable:
         raise typer.Exit(EXIT_UNDECIDABLE)
+
+
+def _titled(given: str, found_id: str) -> str:
+    """A name stands for the newest experiment that has it, so the id is shown too."""
+    return given if given == found_id else f"{given} ({found_id})"

@@ -129,6 +129,9 @@ def capture_runs(
     use_output_as_expected: Annotated[
         bool, typer.Option("--use-output-as-expected", help="Only for runs that were right.")
     ] = False,
+    include_tools: Annotated[
+        bool, typer.Option(help="Keep the definitions of the tools that each run was offered.")
+    ] = True,
     url: UrlOption = DEFAULT_URL,
     api_key: ApiKeyOption = None,
     project: ProjectOption = None,
@@ -138,7 +141,10 @@ def capture_runs(
     if bool(trace_ids) == bool(alert):
         fail("give either trace ids or --alert")
     client = Client(url, api_key, project)
-    body: dict[str, Any] = {"use_output_as_expected": use_output_as_expected}
+    body: dict[str, Any] = {
+        "use_output_as_expected": use_output_as_expected,
+        "include_tools": include_tools,
+    }
     with _filling(client, name) as dataset_id:
         if alert:
             path = f"/alerts/{segment(alert)}/capture"

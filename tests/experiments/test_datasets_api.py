@@ -123,6 +123,8 @@ def test_a_captured_case_carries_the_tools_that_the_run_had(local_project):
     local_project.post("/datasets/d/capture", {"trace_ids": [run.trace_id]})
     (tool,) = items_of(local_project)[0]["tools"]
     assert (tool["name"], tool["parameters"]) == ("search", {"type": "object"})
+    ended = local_project.command("dataset", "capture", "bare", run.trace_id, "--no-include-tools")
+    assert local_project.get(f"/datasets/{ended.stdout.strip()}/items")["items"][0]["tools"] is None
 
 
 def test_no_id_reaches_into_another_project(project):

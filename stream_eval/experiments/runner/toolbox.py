@@ -61,7 +61,7 @@ class Toolbox:
             from mcp import Client
         except ImportError:
             raise CannotRun(
-                "MCP servers need the official SDK: pip install 'stream-eval[mcp]'. "
+                "MCP servers need the official SDK: in stream-eval's clone, pip install '.[mcp]'. "
                 "A list given with --tools works without it"
             ) from None
         try:
