@@ -2,13 +2,15 @@
 
     python -m benchmarks.large_store [--runs N]
 
-The store is filled through the server with small runs, to save time; the timed runs are standard.
+Two stores are filled through their servers with small runs, to save time. Then they take turns
+with standard runs, so that a noisy neighbour slows both alike.
 """
 
 import argparse
 import random
 import re
 import statistics
+from collections import defaultdict
 from functools import partial
 
 from benchmarks import workloads
@@ -21,7 +23,6 @@ from benchmarks.measuring import (
     post_all,
     send_and_await,
 )
-from benchmarks.throughput import floor
 from stream_eval import otlp
 
 QUERIES = {
@@ -55,35 +56,35 @@ def fill(server, total, rng):
     await_scored(server, stored)
 
 
-def measure(server, seed):
-    rates, floors = [], []
-    for turn in range(3):
-        workload = workloads.standard(6400, seed + turn)
-        before = cpu_seconds(server.process.pid)
-        seconds = seconds_of(partial(send_and_await, [server], workload))
-        used = cpu_seconds(server.process.pid) - before
-        rates.append((workload.traces / used, workload.traces / seconds))
-        floors += floor(workload, None).values()
-    per_cpu, per_second = map(statistics.median, zip(*rates, strict=True))
-    print(f"{server.get('/coverage')['traces_scored']:,} runs stored")
-    print(f"  ingest: {per_cpu:,.0f} traces per CPU-second, {per_second:,.0f} a second")
-    print(f"  the floor meanwhile: {statistics.median(floors):,.0f} traces per CPU-second")
+def measure(server, workload):
+    before = cpu_seconds(server.process.pid)
+    seconds = seconds_of(partial(send_and_await, [server], workload))
+    used = cpu_seconds(server.process.pid) - before
+    yield "ingest, traces per CPU-second", workload.traces / used
+    yield "ingest, traces a second", workload.traces / seconds
     for name, (path, query) in QUERIES.items():
-        seconds = statistics.median(
-            seconds_of(partial(server.get, path, **query)) for _ in range(7)
-        )
-        print(f"  {name}: {seconds * 1000:.0f} ms", flush=True)
+        yield f"{name}, ms", 1000 * seconds_of(partial(server.get, path, **query))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=1_000_000)
-    runs, rng = parser.parse_args().runs, random.Random(1)
-    with deployed() as deployment:
-        server = deployment.start(DEFAULTS)
-        for total in (runs // 10, runs):
-            fill(server, total, rng)
-            measure(server, seed=total)
+    parser.add_argument("--rounds", type=int, default=5)
+    options, rng = parser.parse_args(), random.Random(1)
+    sizes, figures = (options.runs // 10, options.runs), defaultdict(lambda: defaultdict(list))
+    with deployed() as small, deployed() as large:
+        servers = dict(zip(sizes, (small.start(DEFAULTS), large.start(DEFAULTS)), strict=True))
+        for size, server in servers.items():
+            fill(server, size, rng)
+        for turn in range(options.rounds):
+            workload = workloads.standard(6400, seed=turn)
+            for size, server in servers.items():
+                for name, value in measure(server, workload):
+                    figures[name][size].append(value)
+    for name, by_size in figures.items():
+        for size, values in by_size.items():
+            rounds = ", ".join(f"{value:,.0f}" for value in values)
+            print(f"{name:30} {size:>10,} runs {statistics.median(values):>6,.0f}   ({rounds})")
 
 
 if __name__ == "__main__":
