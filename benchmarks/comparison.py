@@ -24,8 +24,8 @@ from stream_eval.experiments.compare_experiments import Side, compare_experiment
 from stream_eval.monitors.buckets import HOUR_MS, round_down
 from stream_eval.scorers import DEFAULT_SCORERS
 from stream_eval.store import Database
+from stream_eval.store.bulk import insert_rows
 from stream_eval.store.schema.outcomes import buckets
-from stream_eval.store.sql import insert_rows
 
 RUNS, HOURS, SERVICES, RELEASES = 1_000_000, 30 * 24, 3, 10
 CASES, REPEATS = 1000, 4
@@ -71,7 +71,7 @@ def hourly_buckets() -> list[dict[str, Any]]:
         labels = ("live", f"service-{service}", "prod", f"v{hour * RELEASES // HOURS}")
         place = ("default", subject, HOUR_MS, last_ms - hour * HOUR_MS, name, variant, *labels)
         sums = (3 if subject == "status" else count, passes, passes, passes)
-        rows.append(dict(zip(buckets.c.keys(), (*place, *sums), strict=True)))
+        rows.append(dict(zip(buckets.c.keys(), (*place, *sums, None), strict=True)))
     return rows
 
 

@@ -1,24 +1,28 @@
-"""Start-up time, the cost of idling, and memory with many traces open.
+"""Start-up time, the cost of idling and of a trickle, and memory with many traces open.
 
 python -m benchmarks.footprint
 """
 
+import random
 import statistics
 import time
 
 from benchmarks import workloads
 from benchmarks.measuring import (
     DEFAULTS,
+    PROTOBUF,
     cpu_seconds,
     deployed,
     memory_mb,
     post_all,
     send_and_await,
 )
+from stream_eval import otlp
 from tests.support.server import eventually, free_port, stream_eval
 
 ROUNDS = 3
 IDLE_SECONDS = 10
+TRICKLE_A_SECOND = 10
 OPEN_TRACES = 50_048
 
 
@@ -36,7 +40,18 @@ def idle():
         before = cpu_seconds(server.process.pid)
         time.sleep(IDLE_SECONDS)
         share = (cpu_seconds(server.process.pid) - before) / IDLE_SECONDS
-        return ready_seconds, memory_mb(server.process.pid), 100 * share
+        return ready_seconds, memory_mb(server.process.pid), 100 * share, trickle(server)
+
+
+def trickle(server):
+    """Percent of a core when each trace comes alone, and so shares its commits with few others."""
+    rng, started, before = random.Random(2), time.monotonic(), cpu_seconds(server.process.pid)
+    for number in range(1, TRICKLE_A_SECOND * IDLE_SECONDS + 1):
+        body = otlp.encode_request([workloads.standard_trace(rng)], "traces")
+        server.http.post("/v1/traces", content=body, headers=PROTOBUF).raise_for_status()
+        time.sleep(max(0, started + number / TRICKLE_A_SECOND - time.monotonic()))
+    send_and_await([server], workloads.Workload([], 0))
+    return 100 * (cpu_seconds(server.process.pid) - before) / IDLE_SECONDS
 
 
 def peak_mb_with_open_traces():
@@ -51,8 +66,10 @@ def peak_mb_with_open_traces():
 def main():
     help_seconds = statistics.median(seconds_of(lambda: stream_eval("--help")) for _ in range(9))
     print(f"stream-eval --help: {help_seconds:.2f} s")
-    ready, memory, cpu = map(statistics.median, zip(*(idle() for _ in range(ROUNDS)), strict=True))
+    rounds = [idle() for _ in range(ROUNDS)]
+    ready, memory, cpu, trickle_cpu = map(statistics.median, zip(*rounds, strict=True))
     print(f"ready in {ready:.1f} s; idle: {memory:.0f} MB, {cpu:.1f}% of a core")
+    print(f"{TRICKLE_A_SECOND} requests of one trace a second: {trickle_cpu:.0f}% of a core")
     print(f"peak with {OPEN_TRACES:,} traces open: {peak_mb_with_open_traces():.0f} MB")
 
 

@@ -70,7 +70,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=1_000_000)
     parser.add_argument("--rounds", type=int, default=5)
-    options, rng = parser.parse_args(), random.Random(1)
+    options, rng = parser.parse_args(), random.Random("unlike any round, or ids would repeat")
     sizes, figures = (options.runs // 10, options.runs), defaultdict(lambda: defaultdict(list))
     with deployed() as small, deployed() as large:
         servers = dict(zip(sizes, (small.start(DEFAULTS), large.start(DEFAULTS)), strict=True))
