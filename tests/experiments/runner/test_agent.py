@@ -218,7 +218,7 @@ async def test_without_the_sdk_the_remedy_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "mcp", None)
     async with open_toolbox({}) as toolbox:
         assert toolbox.tools == []
-    with pytest.raises(CannotRun, match=r"stream-eval\[mcp\]"):
+    with pytest.raises(CannotRun, match=r"\.\[mcp\]"):
         async with open_toolbox({"x": ServerSpec("server")}):
             pass
 
