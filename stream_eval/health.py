@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
@@ -19,10 +20,13 @@ class Health:
     def __init__(self) -> None:
         self.problems: dict[str, str] = {}
         self._logged: set[str] = set()
+        self._waiters: defaultdict[str, set[object]] = defaultdict(set)
 
     def report(self, part: str, problem: str | None, *, quietly: bool = False) -> None:
         """Sets or clears a part's problem, and logs the change."""
         if problem is None:
+            if self._waiters[part]:
+                return  # one thing that works says nothing of another that is still being retried
             self.problems.pop(part, None)
             if part in self._logged:
                 self._logged.remove(part)
@@ -35,17 +39,21 @@ class Health:
 
     async def persist(self, part: str, attempt: Callable[[], Awaitable[_T]]) -> _T:
         """Waits out an outage, unready meanwhile. Any other exception is a bug, and escapes."""
-        delay_seconds = _FIRST_RETRY_SECONDS
-        while True:
-            try:
-                result = await attempt()
-            except Unavailable as outage:
-                self.report(part, str(outage))
+        delay_seconds, waiter = _FIRST_RETRY_SECONDS, object()
+        try:
+            while True:
+                try:
+                    result = await attempt()
+                    break
+                except Unavailable as outage:
+                    self._waiters[part].add(waiter)
+                    self.report(part, str(outage))
                 await asyncio.sleep(delay_seconds)
                 delay_seconds = min(2 * delay_seconds, _LONGEST_RETRY_SECONDS)
-            else:
-                self.report(part, None)
-                return result
+        finally:
+            self._waiters[part].discard(waiter)
+        self.report(part, None)
+        return result
 
     async def repeat(
         self, part: str, interval_seconds: float, step: Callable[[], Awaitable[object]]
