@@ -18,7 +18,7 @@ class Dataset(Struct, kw_only=True):
     item_count: int = 0
 
 
-class CallExpectation(Struct, omit_defaults=True):
+class CallExpectation(Struct, omit_defaults=True, forbid_unknown_fields=True):
     name: Name
     arguments: dict[str, Any] | None = None
 

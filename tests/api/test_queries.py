@@ -1,5 +1,7 @@
 """The routes for runs, scores and feedback, on both stores."""
 
+import json
+import re
 import time
 
 import pytest
@@ -161,6 +163,10 @@ async def test_bad_input_names_its_field(api):
         ),
         ("/score", {"limit": 0}, "limit", ">= 1"),
         ("/score", {"criteria": {}}, "criteria", "unknown key"),
+        ("/experiments", {"name": "a", "scorer": ["answered"]}, "scorer", "mean 'scorers'"),
+        ("/datasets", {"name": "a", "items": [{"input": "lost"}]}, "items", "unknown key"),
+        ("/scores", [{"scorer_id": "a", "value": 1, "trace": "t"}], "[0].trace", "mean 'trace_id'"),
+        ("/feedback", {"trace_id": "t", "kind": "tag", "note": "lost"}, "note", "unknown key"),
         (
             "/scores",
             [{"scorer_id": "a", "value": 1}, {"scorer_id": "a", "value": 2}],
@@ -222,6 +228,21 @@ async def test_scorers_and_the_openapi_document(api):
     assert "/v1/traces" in document["paths"]
     assert "closed_by" in document["components"]["schemas"]["RunDetail"]["properties"]
     assert "from" in [p["name"] for p in document["paths"]["/v1/api/scores"]["get"]["parameters"]]
+
+
+async def test_no_request_body_drops_a_misspelt_key(api):
+    document = await api.get("http://test/openapi.json")
+    schemas = document["components"]["schemas"]
+
+    def names_in(part):
+        names = set(re.findall(r"#/components/schemas/(\w+)", json.dumps(part)))
+        return names.union(*(names_in(schemas[name]) for name in names))
+
+    operations = [one for path in document["paths"].values() for one in path.values()]
+    posted = names_in([operation.get("requestBody") for operation in operations])
+    assert {"NewExperiment", "CallExpectation"} < posted
+    lenient = {name for name in posted if schemas[name].get("additionalProperties", True)}
+    assert lenient == {"PostedCorrelation"}
 
 
 async def test_our_own_scores_posted_back_are_repeats(api):

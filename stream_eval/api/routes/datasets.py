@@ -27,7 +27,7 @@ _DATASET = "/datasets/{dataset_id:path}"
 _CASE = _DATASET + "/items/{item_id:path}"
 
 
-class NewDataset(Struct):
+class NewDataset(Struct, forbid_unknown_fields=True):
     name: Name
     dataset_id: Name | None = None
     description: Annotated[str, Meta(max_length=10_000)] | None = None

@@ -25,7 +25,7 @@ routes = Routes("Experiments")
 _EXPERIMENT = "/experiments/{experiment_id:path}"
 
 
-class NewExperiment(Struct):
+class NewExperiment(Struct, forbid_unknown_fields=True):
     name: Name
     experiment_id: Name | None = None
     dataset_id: Name | None = None

@@ -23,7 +23,7 @@ class FeedbackList(Struct):
     page: Page
 
 
-class PostedFeedback(Struct):
+class PostedFeedback(Struct, forbid_unknown_fields=True):
     """`value` is up or down for `thumbs`, a number for `rating`, and otherwise text."""
 
     trace_id: Name

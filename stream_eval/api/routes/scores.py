@@ -28,6 +28,8 @@ class ScoreList(Struct):
 
 
 class PostedCorrelation(Struct, frozen=True):
+    """Other keys, which the tool that made the score may add, are left out."""
+
     project: Name | None = None
     service: Name | None = None
     environment: Name | None = None
@@ -37,7 +39,7 @@ class PostedCorrelation(Struct, frozen=True):
     dataset_item_id: CaseId | None = None
 
 
-class PostedScore(Struct):
+class PostedScore(Struct, forbid_unknown_fields=True):
     """The trace and the case that it names need not be stored here."""
 
     scorer_id: Name
