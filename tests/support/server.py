@@ -3,11 +3,13 @@
 import asyncio
 import json
 import os
+import random
 import socket
 import subprocess
 import sys
 import time
 import uuid
+from contextlib import suppress
 
 import httpx
 import pytest
@@ -18,9 +20,24 @@ from tests.support.recordings import REPOSITORY
 QUICK_COMPLETION = {"quiet_seconds": 0.2, "remote_root_seconds": 30, "timeout_seconds": 120}
 
 
+def _own_ports():
+    """Below those that the system hands out, and apart from those of the other test workers."""
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
+    ports = list(range(12_000 + worker % workers, 32_000, workers))
+    random.SystemRandom().shuffle(ports)
+    return iter(ports)
+
+
+_PORTS = _own_ports()
+
+
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """It stays free for the seconds that a server takes to start, or to start again."""
+    for port in _PORTS:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise OSError("no port is free")
 
 
 def clean_environment(**more):
