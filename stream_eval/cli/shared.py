@@ -19,7 +19,6 @@ DEFAULT_URL = "http://127.0.0.1:4318"
 
 _FIRST_PAUSE_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 3
-_PAGE_SIZE = 1000
 
 UrlOption = Annotated[str, typer.Option("--url", envvar="STREAM_EVAL_URL", help="The server.")]
 ApiKeyOption = Annotated[
@@ -98,9 +97,11 @@ class Client:
 
     def every(self, path: str, things: str) -> Iterator[dict[str, Any]]:
         """The items of a long list, page after page."""
+        from stream_eval.model.page import MAX_PAGE_SIZE
+
         cursor = None
         while True:
-            reply = self.get(path, limit=_PAGE_SIZE, cursor=cursor)
+            reply = self.get(path, limit=MAX_PAGE_SIZE, cursor=cursor)
             yield from reply[things]
             if not (cursor := reply["page"]["next_cursor"]):
                 return
