@@ -2,17 +2,13 @@
 
 Each trial has a project of its own, and starts at another point of the evaluation interval.
 
-Usage: python -m benchmarks.alert_latency [--trials 20] [--kafka HOSTS --database URL]
+Usage: python -m benchmarks.alert_latency [--trials 20] [--kafka]
 """
 
-import argparse
-import contextlib
-import io
-import tempfile
 import time
-from pathlib import Path
 from statistics import median
 
+from benchmarks.measuring import deployed, local_services, parser_of
 from tests.support.agent import REFUSAL, send_runs
 from tests.support.receiver import Receiver
 from tests.support.server import Deployment
@@ -41,18 +37,15 @@ def measure(deployment: Deployment, receiver: Receiver, trials: int) -> list[flo
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_of(__doc__)
     parser.add_argument("--trials", type=int, default=20)
-    parser.add_argument("--kafka")
-    parser.add_argument("--database", help="an empty one")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder, Receiver() as receiver:
-        deployment = Deployment(Path(folder), options.kafka, options.database)
-        try:
-            seconds = measure(deployment, receiver, options.trials)
-        finally:
-            with contextlib.redirect_stdout(io.StringIO()):  # the server's log
-                deployment.close()
+    with (
+        local_services(options.kafka) as services,
+        deployed(services) as deployment,
+        Receiver() as receiver,
+    ):
+        seconds = measure(deployment, receiver, options.trials)
     print(
         f"from the last span to the webhook (n={len(seconds)}): fastest {min(seconds):.1f} s, "
         f"median {median(seconds):.1f} s, slowest {max(seconds):.1f} s"

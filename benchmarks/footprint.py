@@ -1,6 +1,6 @@
 """Start-up time, the cost of idling and of a trickle, and memory with many traces open.
 
-python -m benchmarks.footprint
+python -m benchmarks.footprint [--kafka]
 """
 
 import random
@@ -11,9 +11,12 @@ from benchmarks import workloads
 from benchmarks.measuring import (
     DEFAULTS,
     PROTOBUF,
+    await_scored,
     cpu_seconds,
     deployed,
+    local_services,
     memory_mb,
+    parser_of,
     post_all,
     send_and_await,
 )
@@ -32,8 +35,8 @@ def seconds_of(work):
     return time.perf_counter() - started
 
 
-def idle():
-    with deployed() as deployment:
+def idle(services):
+    with deployed(services) as deployment:
         ready_seconds = seconds_of(lambda: deployment.start(DEFAULTS, "--grpc-port", free_port()))
         [server] = deployment.servers
         send_and_await([server], workloads.standard(64, seed=1))  # so that prices are loaded
@@ -50,13 +53,13 @@ def trickle(server):
         body = otlp.encode_request([workloads.standard_trace(rng)], "traces")
         server.http.post("/v1/traces", content=body, headers=PROTOBUF).raise_for_status()
         time.sleep(max(0, started + number / TRICKLE_A_SECOND - time.monotonic()))
-    send_and_await([server], workloads.Workload([], 0))
+    await_scored(server, 0)  # until none is open
     return 100 * (cpu_seconds(server.process.pid) - before) / IDLE_SECONDS
 
 
-def peak_mb_with_open_traces():
+def peak_mb_with_open_traces(services):
     workload = workloads.standard(OPEN_TRACES, seed=1, with_roots=False)
-    with deployed() as deployment:
+    with deployed(services) as deployment:
         server = deployment.start(DEFAULTS, "--grpc-port", free_port())
         post_all([server.url], workload.requests)
         eventually(lambda: server.get("/coverage")["traces_open"] == workload.traces, 200)
@@ -64,13 +67,16 @@ def peak_mb_with_open_traces():
 
 
 def main():
+    options = parser_of(__doc__).parse_args()
     help_seconds = statistics.median(seconds_of(lambda: stream_eval("--help")) for _ in range(9))
     print(f"stream-eval --help: {help_seconds:.2f} s")
-    rounds = [idle() for _ in range(ROUNDS)]
+    with local_services(options.kafka) as services:
+        rounds = [idle(services) for _ in range(ROUNDS)]
+        peak_mb = peak_mb_with_open_traces(services)
     ready, memory, cpu, trickle_cpu = map(statistics.median, zip(*rounds, strict=True))
     print(f"ready in {ready:.1f} s; idle: {memory:.0f} MB, {cpu:.1f}% of a core")
     print(f"{TRICKLE_A_SECOND} requests of one trace a second: {trickle_cpu:.0f}% of a core")
-    print(f"peak with {OPEN_TRACES:,} traces open: {peak_mb_with_open_traces():.0f} MB")
+    print(f"peak with {OPEN_TRACES:,} traces open: {peak_mb:.0f} MB")
 
 
 if __name__ == "__main__":

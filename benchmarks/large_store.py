@@ -1,12 +1,11 @@
-"""Ingest and queries at 100,000 stored runs and at a million, embedded.
+"""Ingest and queries at 100,000 stored runs and at a million.
 
-    python -m benchmarks.large_store [--runs N]
+    python -m benchmarks.large_store [--runs N] [--kafka]
 
 Two stores are filled through their servers with small runs, to save time. Then they take turns
 with standard runs, so that a noisy neighbour slows both alike.
 """
 
-import argparse
 import random
 import re
 import statistics
@@ -20,6 +19,8 @@ from benchmarks.measuring import (
     await_scored,
     cpu_seconds,
     deployed,
+    local_services,
+    parser_of,
     post_all,
     send_and_await,
 )
@@ -67,12 +68,16 @@ def measure(server, workload):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_of(__doc__)
     parser.add_argument("--runs", type=int, default=1_000_000)
     parser.add_argument("--rounds", type=int, default=5)
     options, rng = parser.parse_args(), random.Random("unlike any round, or ids would repeat")
     sizes, figures = (options.runs // 10, options.runs), defaultdict(lambda: defaultdict(list))
-    with deployed() as small, deployed() as large:
+    with (
+        local_services(options.kafka) as services,
+        deployed(services) as small,
+        deployed(services) as large,
+    ):
         servers = dict(zip(sizes, (small.start(DEFAULTS), large.start(DEFAULTS)), strict=True))
         for size, server in servers.items():
             fill(server, size, rng)

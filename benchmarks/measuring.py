@@ -1,15 +1,18 @@
 """Real servers at their default settings, and what their processes use. Linux only."""
 
+import argparse
 import os
+import subprocess
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import httpx
 
 from tests.support.server import Deployment
+from tests.support.services import SERVICES, empty_database, start_services
 
 PROTOBUF = {"Content-Type": "application/x-protobuf"}
 DEFAULTS = {"completion": {}, "kafka": {"partitions": 6, "session_timeout_seconds": 10}}
@@ -36,9 +39,35 @@ def memory_mb(pid, field="VmRSS"):
     return next(int(line.split()[1]) for line in lines if line.startswith(field)) * 1024 / 1e6
 
 
+def parser_of(description):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--kafka", action="store_true", help="start Kafka and PostgreSQL for it")
+    return parser
+
+
 @contextmanager
-def deployed(kafka=None, database=None):
-    with tempfile.TemporaryDirectory(prefix="stream-eval-bench-") as folder:
+def local_services(are_wanted):
+    """The folder of a Kafka and a PostgreSQL for `deployed`, or None."""
+    if not are_wanted:
+        yield None
+        return
+    with tempfile.TemporaryDirectory(prefix="stream-eval-services-") as folder:
+        try:
+            yield Path(folder)
+        finally:
+            subprocess.run([SERVICES, "down", folder], check=True)
+
+
+@contextmanager
+def deployed(services=None):
+    """With topics and a database of its own on those services, or else embedded."""
+    with ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="stream-eval-bench-"))
+        kafka = database = None
+        if services:
+            addresses = start_services(services)
+            kafka = addresses["STREAM_EVAL_KAFKA"]
+            database = stack.enter_context(empty_database(addresses["STREAM_EVAL_DATABASE"]))
         deployment = Deployment(Path(folder), kafka, database)
         try:
             yield deployment

@@ -1,6 +1,6 @@
 """From sending a run's last span to reading its score, at half of the top rate.
 
-python -m benchmarks.score_delay
+python -m benchmarks.score_delay [--kafka]
 """
 
 import statistics
@@ -8,7 +8,14 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks import workloads
-from benchmarks.measuring import DEFAULTS, PROTOBUF, deployed, send_and_await
+from benchmarks.measuring import (
+    DEFAULTS,
+    PROTOBUF,
+    deployed,
+    local_services,
+    parser_of,
+    send_and_await,
+)
 
 QUIET_SECONDS = 2
 SECONDS = 20
@@ -38,7 +45,8 @@ def delays(server, workload, traces_a_second):
 
 
 def main():
-    with deployed() as deployment:
+    options = parser_of(__doc__).parse_args()
+    with local_services(options.kafka) as services, deployed(services) as deployment:
         server = deployment.start(DEFAULTS)
         burst, started = workloads.standard(12_800, seed=1), time.monotonic()
         send_and_await([server], burst)

@@ -5,7 +5,6 @@
 The subjects take turns in each round, so that a noisy neighbour slows all alike.
 """
 
-import argparse
 import os
 import signal
 import sqlite3
@@ -14,9 +13,8 @@ import subprocess
 import sys
 import tempfile
 import time
-import uuid
 from collections import defaultdict
-from contextlib import ExitStack, closing
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -25,10 +23,19 @@ import psycopg
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from benchmarks import workloads
-from benchmarks.measuring import DEFAULTS, PROTOBUF, cpu_seconds, deployed, post_all, send_and_await
+from benchmarks.measuring import (
+    DEFAULTS,
+    PROTOBUF,
+    cpu_seconds,
+    deployed,
+    local_services,
+    parser_of,
+    post_all,
+    send_and_await,
+)
 from tests.support.server import eventually, free_port
-from tests.support.services import SERVICES, start_services
 
+PID_FILES = {"Kafka": "kafka/pid", "PostgreSQL": "postgres/data/postmaster.pid"}
 MLFLOW = "mlflow==3.18.*"
 MLFLOW_REQUESTS = 10  # the first ones of the workload: all would take it minutes
 
@@ -48,19 +55,11 @@ def floor(workload, _):
 
 
 def service(workload, warm_up, workers=1, services=None):
-    kafka = database = None
-    others = {}
-    if services:
-        addresses = start_services(services)
-        kafka, name = addresses["STREAM_EVAL_KAFKA"], f"bench_{uuid.uuid4().hex}"
-        with psycopg.connect(addresses["STREAM_EVAL_DATABASE"], autocommit=True) as admin:
-            admin.execute(f"CREATE DATABASE {name}")
-        database = f"{addresses['STREAM_EVAL_DATABASE'].rpartition('/')[0]}/{name}"
-        pid_files = {"Kafka": "kafka/pid", "PostgreSQL": "postgres/data/postmaster.pid"}
+    with deployed(services) as deployment:
         others = {
-            key: [int((services / path).read_text().split()[0])] for key, path in pid_files.items()
+            name: [int((services / path).read_text().split()[0])]
+            for name, path in (PID_FILES.items() if services else ())
         }
-    with deployed(kafka, database) as deployment:
         servers = [deployment.start(DEFAULTS) for _ in range(workers)]
         send_and_await(servers, warm_up)
         trees = {"own": [server.process.pid for server in servers], **others}
@@ -142,11 +141,10 @@ def _await_idle(pid):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_of(__doc__)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--traces", type=int, default=12_800)
     parser.add_argument("--workload", choices=["standard", "recorded"], default="standard")
-    parser.add_argument("--kafka", action="store_true", help="also on Kafka and PostgreSQL")
     parser.add_argument("--mlflow", action="store_true", help="also MLflow, installed apart")
     options = parser.parse_args()
     make = getattr(workloads, options.workload)
@@ -157,10 +155,8 @@ def main():
         {"MLflow": mlflow} if options.mlflow else {}
     )
     results = defaultdict(list)
-    with ExitStack() as cleanup:
-        if options.kafka:
-            services = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
-            cleanup.callback(subprocess.run, [SERVICES, "down", services], check=True)
+    with local_services(options.kafka) as services:
+        if services:
             for workers in (1, 2):
                 subjects[f"Kafka, {workers} worker"] = partial(
                     service, workers=workers, services=services

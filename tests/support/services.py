@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import tempfile
 import uuid
+from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
@@ -62,15 +63,20 @@ def postgres():
     return start_services(Path(os.environ[FOLDER_VARIABLE]), "postgres")["STREAM_EVAL_DATABASE"]
 
 
-@pytest.fixture
-def postgres_url(postgres):
-    """An empty database."""
+@contextmanager
+def empty_database(postgres):
     name = f"test_{uuid.uuid4().hex}"
     with psycopg.connect(postgres, autocommit=True) as admin:
         admin.execute(f"CREATE DATABASE {name}")
     yield f"{postgres.rpartition('/')[0]}/{name}"
     with psycopg.connect(postgres, autocommit=True) as admin:
         admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture
+def postgres_url(postgres):
+    with empty_database(postgres) as url:
+        yield url
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
