@@ -99,7 +99,8 @@ def _as_json(table: Table, rows: Rows) -> Iterator[tuple[str, tuple[Any, ...]]]:
     if "\\u0000" in document:  # as the TEXT type does: PostgreSQL refuses NUL
         document = _ESCAPED_NUL.sub(lambda found: found[1] or "\ufffd", document)
     records = f"json_to_recordset(%s::json) AS records ({', '.join(declared)})"
-    yield f"SELECT {', '.join(selected)} FROM {records}", (document,)
+    # Without the limit the planner expects 100 rows, and would scan a table to update ten.
+    yield f"SELECT {', '.join(selected)} FROM {records} LIMIT %s", (document, len(rows))
 
 
 def _insert(table: Table, rows: Rows) -> str:

@@ -1,6 +1,9 @@
+from contextlib import closing
+
 import pytest
 from sqlalchemy import BigInteger, Boolean, Column, Double, LargeBinary, MetaData, Table, select
 
+from stream_eval.store import Database
 from stream_eval.store.bulk import add_rows, insert_rows, replace_rows, update_rows
 from stream_eval.store.schema.base import TEXT
 
@@ -66,6 +69,19 @@ async def test_sums_add_up_even_where_nul_makes_two_names_one(database, contents
             add_rows, sums, [{"name": name, "count": 3} for name in ("a\0", "a\ufffd")]
         )
     assert sum(row["count"] for row in await contents(sums)) == 12
+
+
+async def test_postgres_does_not_scan_a_table_to_update_a_few_rows(postgres_url):
+    def count_scans_of_an_update(db):
+        scans = "SELECT seq_scan FROM pg_stat_xact_user_tables WHERE relname = 'things'"
+        before = db.exec_driver_sql(scans).scalar_one()
+        update_rows(db, things, [{"id": n, "flag": True} for n in range(3)])
+        return db.exec_driver_sql(scans).scalar_one() - before
+
+    with closing(Database(postgres_url)) as database:
+        await database.write(metadata.create_all)
+        await database.write(insert_rows, things, [{"id": n} for n in range(5000)])
+        assert await database.write(count_scans_of_an_update) == 0
 
 
 async def test_no_rows_is_no_work(database, contents):
