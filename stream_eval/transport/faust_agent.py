@@ -32,26 +32,28 @@ async def run_agent(
     """Runs until cancelled. Raises Unavailable if the consumer fails, or the stage's own error."""
     app = BatchApp(group_id, settings, session_timeout_seconds)
     failure: asyncio.Future[None] = asyncio.Future()
-    working = asyncio.Lock()
 
     async def work_on(delivery: Delivery) -> None:
-        async with working:
-            if failure.done() or not delivery.is_next():
-                return
-            try:
-                await stage(delivery.batch)
-            except Exception as error:
-                # Faust would restart the agent and move on. The process has to end instead.
-                if not failure.done():
-                    failure.set_exception(error)
-            else:
-                delivery.finish()
+        if failure.done() or not delivery.is_next():
+            return
+        try:
+            await stage(delivery.batch)
+        except Exception as error:
+            # Faust would restart the agent and move on. The process has to end instead.
+            if not failure.done():
+                failure.set_exception(error)
+        else:
+            delivery.finish()
 
     async def agent(stream: StreamT[list[Delivery]]) -> None:
         app.inbox = stream.channel.queue  # type: ignore[attr-defined]
         async for deliveries in stream:
-            for delivery in deliveries:
-                await work_on(delivery)
+            app.idle.clear()
+            try:
+                for delivery in deliveries:
+                    await work_on(delivery)
+            finally:
+                app.idle.set()
 
     app.agent(app.batch_topic(topic), name=group_id)(agent)
     starting = asyncio.ensure_future(app.start())
@@ -69,7 +71,7 @@ async def run_agent(
     finally:
         failure.cancel()
         with suppress(TimeoutError):
-            await asyncio.wait_for(working.acquire(), DRAIN_SECONDS)
+            await asyncio.wait_for(app.idle.wait(), DRAIN_SECONDS)
         try:
             await asyncio.wait_for(app.stop(), _STOP_TIMEOUT_SECONDS)
         except (TimeoutError, KafkaError, ConsumerNotStarted) as error:

@@ -9,6 +9,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, cast
 
 import faust
@@ -32,6 +33,7 @@ from stream_eval.transport.contract import (
 logging.getLogger(__name__).setLevel(logging.CRITICAL)
 
 _FETCH_WAIT_MS = 200
+_BUSY_WAIT_SECONDS = 1
 _COMMIT_TIMEOUT_SECONDS = 3
 # Faust drops an event whose offset is below one that it has seen, as after a rewind.
 _EVENT_OFFSET = 2**62
@@ -93,10 +95,13 @@ class _Thread(driver.AIOKafkaConsumerThread):
         )
 
     async def getmany(self, active_partitions: Any, timeout: float) -> Any:  # noqa: ASYNC109
-        # Fetching only into an empty inbox bounds memory, and keeps clear of Faust's queue
-        # pressure, which does not survive the queue being cleared.
+        # Fetching only for an idle agent keeps a batch's clock fresh and bounds memory. It also
+        # keeps clear of Faust's queue pressure, which does not survive the queue being cleared.
         await asyncio.sleep(GATHER_SECONDS)
-        if self.app.inbox is None or not self.app.inbox.empty():
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_BUSY_WAIT_SECONDS):
+                await self.app.idle.wait()
+        if self.app.inbox is None or not self.app.inbox.empty() or not self.app.idle.is_set():
             return {}
         return await super().getmany(active_partitions, TICK_SECONDS)
 
@@ -243,6 +248,8 @@ class BatchApp(faust.App):
         )
         self.client_settings = client_settings
         self.inbox: asyncio.Queue[Any] | None = None
+        self.idle = asyncio.Event()
+        self.idle.set()
         self.transport = _Transport(self.conf.broker_consumer, self)
 
     def batch_topic(self, name: str) -> Any:

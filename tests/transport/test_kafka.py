@@ -40,7 +40,7 @@ async def committed(kafka, log):
     return sum(offset or 0 for offset in offsets)
 
 
-async def test_nothing_is_committed_past_a_batch_that_is_still_held(kafka, log):
+async def test_nothing_is_committed_past_a_batch_that_is_still_held(kafka, log, apps):
     held, release = asyncio.Event(), asyncio.Event()
 
     async def hold(batch):
@@ -54,6 +54,7 @@ async def test_nothing_is_committed_past_a_batch_that_is_still_held(kafka, log):
         await log.publish(numbered(30, start=30))
         await asyncio.sleep(2.5)  # two turns of the commit timer
         assert await committed(kafka, log) == 0
+        assert apps[0].inbox.empty()  # a batch that waited there would bring a stale clock
         release.set()
         await reader.has(60)
     assert await committed(kafka, log) == 60
@@ -65,6 +66,7 @@ async def test_events_that_faust_drops_are_read_again(log, apps):
     async def drop_the_queue_once(batch):
         if batch.records and not dropped:
             await log.publish(numbered(30, start=30))
+            apps[0].idle.set()  # so that the driver fetches, and this can take the agent's place
             while not any(delivery.batch.records for delivery in dropped):
                 dropped.extend((await apps[0].inbox.get()).value)
 
