@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 from urllib.parse import quote, urlencode
 
+from msgspec import Struct
+from msgspec.structs import fields
 from starlette.requests import Request
 from starlette.responses import RedirectResponse
 
@@ -13,7 +15,7 @@ from stream_eval.api.routing import Call
 from stream_eval.config import ApiKey, Scope
 from stream_eval.web import period
 
-_T = TypeVar("_T")
+_T = TypeVar("_T", bound=Struct)
 
 
 @dataclass
@@ -45,8 +47,10 @@ class Visit:
         return period.read_period(self.given, default, self.now_ms)
 
     def parse(self, shape: type[_T], **fixed: Any) -> _T:
-        """What was given, as one of the API's structs and with the API's checks."""
-        return parse_query(self.given | fixed, shape)
+        """The part of what was given that one of the API's structs names, with the API's checks."""
+        names = {member.encode_name for member in fields(shape)}
+        own = {name: value for name, value in self.given.items() if name in names}
+        return parse_query(own | fixed, shape)
 
     def url(self, *segments: str, **query: Any) -> str:
         """Another page, in this project and in the time range that the reader chose."""
