@@ -27,7 +27,7 @@ from stream_eval.rules.judged import FAILURE_DIAGNOSIS
 from stream_eval.rules.scoring import NOT_AN_AGENT_RUN, apply_scorers
 from stream_eval.runtime.conversations import read_conversation
 from stream_eval.runtime.quota import Quota
-from stream_eval.runtime.reading import BYTES_AT_ONCE, read_stored
+from stream_eval.runtime.reading import BYTES_AT_ONCE, read_together
 from stream_eval.runtime.trials import load_trials
 from stream_eval.sandbox.pool import WAITING
 from stream_eval.scorers import DEFAULT_SCORERS
@@ -160,7 +160,7 @@ class Rescoring:
         stored = await self._runtime.database.read(bodies.read_bodies, rows)
         readings = []
         config = self._runtime.config.reader
-        for reading in await asyncio.to_thread(lambda: [read_stored(s, config) for s in stored]):
+        for reading in await asyncio.to_thread(read_together, stored, config):
             if not reading.run.is_agent_run:
                 self._skip(reading.run.trace_id, "filtered", NOT_AN_AGENT_RUN)
             elif self._experiment_id not in (None, reading.run.experiment_id):

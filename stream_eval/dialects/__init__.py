@@ -4,6 +4,6 @@
 steps, and know no attribute names.
 """
 
-from stream_eval.dialects.reader import read_run
+from stream_eval.dialects.reader import read_run, read_runs
 
-__all__ = ["read_run"]
+__all__ = ["read_run", "read_runs"]

@@ -5,6 +5,8 @@ model call may be a check on the answer. The model calls tell how to read that r
 in where there is none.
 """
 
+from operator import attrgetter
+
 from msgspec import Struct
 
 from stream_eval.dialects.message_parts import ASSISTANT, TOOL, RawMessage
@@ -18,6 +20,8 @@ from stream_eval.dialects.values import NotJson, as_text, structured
 from stream_eval.dialects.wire_text import is_stream, printed_message, streamed_text
 
 _MAX_CALLS_COMPARED = 8
+_REQUESTS = attrgetter("requests")
+_END = attrgetter("span.end_ns", "position")
 
 
 class Said(Struct, frozen=True, gc=False):
@@ -38,7 +42,7 @@ def find_exchange(steps: list[SpanStep], speakers: Speakers) -> tuple[Said, Said
     question = _find_question(lineage((calls or recorders)[0], steps), calls)
     if len(calls) > 1 and recorders:
         del calls[_count_until_returned(recorders[0], calls) :]
-    last = max(calls or recorders, key=lambda step: (step.span.end_ns, step.position))
+    last = max(calls or recorders, key=_END)
     answer = _find_answer(lineage(last, steps), calls, question)
     return _presentable(question), _presentable(answer)
 
@@ -51,10 +55,12 @@ def _presentable(said: Said) -> Said:
 
 def _count_until_returned(top: SpanStep, calls: list[SpanStep]) -> int:
     """Calls that follow the one whose reply was returned only checked it."""
+    if not top.output or top.span.end_ns < calls[-1].span.start_ns:
+        return len(calls)
     recent = list(enumerate(calls, 1))[-_MAX_CALLS_COMPARED:]
     said = [(count, _reply(reply_of(call), _UNKNOWN).text) for count, call in recent]
     replies = [(count, text.strip()) for count, text in reversed(said) if text]
-    if not top.output or top.span.end_ns < calls[-1].span.start_ns or len(replies) < 2:
+    if len(replies) < 2:
         return len(calls)
     value = decode_payload(top.output.raw) if top.output.free_form else None
     stated = (_reply(top.output.messages(), _UNKNOWN).text or named_answer(value) or "").strip()
@@ -65,7 +71,11 @@ def _count_until_returned(top: SpanStep, calls: list[SpanStep]) -> int:
 
 
 def _find_question(line: list[SpanStep], calls: list[SpanStep]) -> Said:
-    own = next((step.input for step in line if step.input and records(step)), None)
+    own = None
+    for step in line:
+        if step.input and records(step):
+            own = step.input
+            break
     stated = _users_turn(own)
     if own and not own.free_form and stated.text and not stated.cut:
         return stated
@@ -84,7 +94,7 @@ def _find_question(line: list[SpanStep], calls: list[SpanStep]) -> Said:
 def _prompted_question(calls: list[SpanStep]) -> Said:
     prompts = [call.input for call in calls[:_MAX_CALLS_COMPARED] if call.input]
     first = _users_turn(prompts[0] if prompts else None)
-    if first.text and len(prompts) > 1 and not any(m.requests for m in reply_of(calls[0])):
+    if first.text and len(prompts) > 1 and not any(map(_REQUESTS, reply_of(calls[0]))):
         # A first step, such as a planner, may wrap the words that the agent then gets bare.
         bare = _users_turn(prompts[1])
         is_wrapped = bare.text and len(bare.text) > 8 and first.text.endswith(bare.text)
@@ -120,8 +130,8 @@ def _find_answer(line: list[SpanStep], calls: list[SpanStep], question: Said) ->
     replied = _model_reply(last, calls, question) if last else _UNKNOWN
     if speaker and speaker.output:
         return _reconcile(speaker.output, last.output if last else None, replied, question)
-    outer = speaker or next((step for step in line if step.kind == "agent"), None)
-    if outer and outer.failed:
+    outer = [speaker] if speaker else [step for step in line if step.kind == "agent"]
+    if outer and outer[0].failed:
         # Whatever its models wrote, the agent never returned it.
         return Said(recorded=question.recorded or replied.recorded)
     return replied
@@ -130,12 +140,12 @@ def _find_answer(line: list[SpanStep], calls: list[SpanStep], question: Said) ->
 def _model_reply(call: SpanStep, calls: list[SpanStep], question: Said) -> Said:
     if call.output and not call.failed:
         messages = reply_of(call)
-        if any(message.awaits_tools for message in messages) and not any(
-            m.results for m in messages
-        ):
+        if len(messages) < 2:
+            return _reply(messages, question)
+        if any(m.awaits_tools for m in messages) and not any(m.results for m in messages):
             # The Responses API gives "let me check" and the call as separate messages.
             messages = [message for message in messages if message.requests]
-        elif len(messages) > 1:
+        else:
             last_request = max((n for n, m in enumerate(messages) if m.requests), default=0)
             spoken = [m for m in messages[last_request:] if m.text and m.role == ASSISTANT]
             messages = spoken or messages

@@ -50,6 +50,9 @@ class _Reread(Content, kw_only=True):
     def messages(self) -> list[RawMessage]:
         return self.read(None)
 
+    def follow(self, earlier: Content) -> None:
+        pass
+
 
 class _Unfolding(UserDict[str, Any]):
     """Attributes that unfold a value when it is asked for."""

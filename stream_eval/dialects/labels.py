@@ -1,7 +1,7 @@
 """Whose run it is, when it ran, and the attributes that the user gave it."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Sequence, Set
 
 from stream_eval.dialects.conventions import keys
 from stream_eval.dialects.step import NO_STEP, SpanStep
@@ -33,44 +33,52 @@ def set_labels(run: Run, trace: Trace, top_down: list[SpanStep], sources: Labels
     if not top.rooted:
         top = next((step for step in own_steps if step.rooted), top)
     resource = trace.resource_of(top.span)
+    # A span speaks of one run, and a resource of all that its process makes.
+    anywhere = [step.span.attributes for step in top_down] + [resource, *trace.resources]
+    present = set().union(*anywhere)
     run.service = as_label(resource.get("service.name"))
-    run.release = _first_label([resource, top.span.attributes], *keys.RELEASE_KEYS)
-    run.environment = _first_label([resource, top.span.attributes], *keys.ENVIRONMENT_KEYS)
+    at_top = [resource, top.span.attributes]
+    run.release = _first_label(at_top, keys.RELEASE_KEYS, present)
+    run.environment = _first_label(at_top, keys.ENVIRONMENT_KEYS, present)
 
     # A sub-agent has a conversation of its own.
     outer = [step.span.attributes for step in own_steps if step.enclosing_tool == NO_STEP]
     inner = [step.span.attributes for step in own_steps if step.enclosing_tool != NO_STEP]
-    run.attributes = _own_attributes([*outer, resource])
-    run.session_id = _first_label([*outer, resource], *keys.SESSION_KEYS) or _first_label(
-        [run.attributes], *keys.SESSION_METADATA
+    outer.append(resource)
+    places, own_keys = outer + inner, keys.of_the_user(present)
+    run.attributes = own = _own_attributes(outer, own_keys)
+    run.session_id = _first_label(outer, keys.SESSION_KEYS, present) or _first_label(
+        [own], keys.SESSION_METADATA, own.keys()
     )
     if inner:
-        run.attributes = _own_attributes([*outer, resource, *inner])
-    run.user_id = _first_label([*outer, resource, *inner], *keys.USER_KEYS) or _first_label(
-        [run.attributes], *keys.USER_METADATA
+        run.attributes = own = _own_attributes(places, own_keys)
+    run.user_id = _first_label(places, keys.USER_KEYS, present) or _first_label(
+        [own], keys.USER_METADATA, own.keys()
     )
 
     for name, key in sources.items():
-        if value := _first_label([as_texts(run.attributes), *outer, resource, *inner], key):
+        if value := _first_label([as_texts(own), *places], [key], {key}):
             if name in BUILT_IN_LABELS:
                 setattr(run, name, value)
             else:
                 run.labels[name] = value
-    # A span speaks of one run, and a resource of all that its process makes.
-    anywhere = [step.span.attributes for step in top_down] + [resource, *trace.resources]
-    run.experiment_id = _first_label(anywhere, EXPERIMENT_ATTRIBUTE)
+    run.experiment_id = _first_label(anywhere, [EXPERIMENT_ATTRIBUTE], present)
     run.dataset_item_id = _first_label(
-        anywhere, DATASET_ITEM_ATTRIBUTE, max_length=MAX_CASE_ID_LENGTH
+        anywhere, [DATASET_ITEM_ATTRIBUTE], present, MAX_CASE_ID_LENGTH
     )
     _set_times(run, own_steps)
 
 
 def _first_label(
-    places: list[Attributes], *wanted: str, max_length: int = MAX_NAME_LENGTH
+    places: list[Attributes],
+    wanted: Sequence[str],
+    present: Set[str],
+    max_length: int = MAX_NAME_LENGTH,
 ) -> str | None:
+    """`present` has the keys of all the places, and spares the search for one that none has."""
+    if present.isdisjoint(wanted):
+        return None
     for attributes in places:
-        if attributes.keys().isdisjoint(wanted):
-            continue
         for key in wanted:
             # MLflow writes every value as JSON.
             if key in attributes and (label := as_label(unquoted(attributes[key]), max_length)):
@@ -96,16 +104,16 @@ def _is_in_another_unit(time_ns: int) -> bool:
     return 10**12 < time_ns < 4 * 10**12 or 10**15 < time_ns < 4 * 10**15
 
 
-def _own_attributes(places: Iterable[Attributes]) -> dict[str, _Scalar]:
+def _own_attributes(places: list[Attributes], own_keys: set[str]) -> dict[str, _Scalar]:
     """Those that no convention or framework wrote. The first place with a key stands."""
     found: dict[str, _Scalar] = {}
-    seen: set[str] = set()
-    for attributes in places:
+    unseen = set(own_keys)
+    for attributes in places if own_keys else ():
         # Most spans of a run have the same keys.
-        if seen.issuperset(attributes) and "metadata" not in attributes:
+        if unseen.isdisjoint(attributes) and "metadata" not in attributes:
             continue
-        new = [key for key in attributes if key not in seen]
-        seen.update(new)
+        new = [key for key in attributes if key in unseen]
+        unseen.difference_update(new)
         own = [(key, unquoted(attributes[key])) for key in new if not keys.is_conventional(key)]
         for key, value in own + keys.metadata_in(attributes, new):
             if len(found) == MAX_ATTRIBUTES:

@@ -44,33 +44,39 @@ def records(step: SpanStep) -> bool:
 
 
 def find_speakers(steps: list[SpanStep], model_calls: list[SpanStep]) -> Speakers:
-    calls = [step for step in model_calls if step.enclosing_tool == NO_STEP]
-    recorders = [step for step in steps if step.enclosing_tool == NO_STEP and records(step)]
+    calls, recorders, is_rooted = [], [], False
+    for step in model_calls:
+        if step.enclosing_tool == NO_STEP:
+            calls.append(step)
+            is_rooted |= step.rooted
+    for step in steps:
+        if step.kind in ("agent", "chain") and step.enclosing_tool == NO_STEP and records(step):
+            recorders.append(step)
+            is_rooted |= step.rooted and step.output is not None
     # A step whose parent is missing may belong to a sub-agent.
-    if any(step.rooted for step in calls) or any(step.rooted and step.output for step in recorders):
-        calls = [step for step in calls if step.rooted]
-        recorders = [step for step in recorders if step.rooted]
-    calls = [step for step in calls if not step.in_check]
-    recorders = [step for step in recorders if not step.in_check]
+    calls = [step for step in calls if not step.in_check and (step.rooted or not is_rooted)]
+    recorders = [s for s in recorders if not s.in_check and (s.rooted or not is_rooted)]
     if len(calls) > 1 and TRANSCRIPT_END_ATTRIBUTE not in steps[0].span.attributes:
         calls = _without_asides(calls, steps)
     # Beside an agent, a bare model call routes, moderates or writes a title.
-    if not any(step.agent != NO_STEP for step in calls):
-        agents = [step for step in recorders if step.kind == "agent" and step.output]
-        if agents and not calls:
-            return Speakers([], agents)
+    if of_agents := [step for step in calls if step.agent != NO_STEP]:
+        return Speakers(of_agents, recorders)
+    agents = [step for step in recorders if step.kind == "agent" and step.output]
+    if calls:
         with_calls = {call.agent for call in model_calls}
         agents = [step for step in agents if step.position not in with_calls]
-        return Speakers([], agents) if agents else Speakers(calls, recorders)
-    return Speakers([step for step in calls if step.agent != NO_STEP], recorders)
+    return Speakers([], agents) if agents else Speakers(calls, recorders)
 
 
 def _without_asides(calls: list[SpanStep], steps: list[SpanStep]) -> list[SpanStep]:
     """An aside is an exchange of its own, which ends in a remark on the run and not in a reply."""
     evidence = {}
     for index, call in enumerate(calls):
+        prompt = prompt_of(call)
+        if not prompt or prompt[-1].results:  # it goes on with the work of its tools
+            continue
         earlier = calls[max(0, index - _MAX_QUOTED_CALLS) : index]
-        if weight := _weight_as_aside(call, earlier, steps):
+        if weight := _weight_as_aside(call, prompt, earlier, steps):
             evidence[call.position] = weight
     if not evidence:
         return calls
@@ -86,11 +92,10 @@ def _without_asides(calls: list[SpanStep], steps: list[SpanStep]) -> list[SpanSt
     return [call for call in calls if weights.get(call.position, 0) <= bar]
 
 
-def _weight_as_aside(call: SpanStep, earlier: list[SpanStep], steps: list[SpanStep]) -> int:
+def _weight_as_aside(
+    call: SpanStep, prompt: list[RawMessage], earlier: list[SpanStep], steps: list[SpanStep]
+) -> int:
     """0 for a call that is none."""
-    prompt = prompt_of(call)
-    if not prompt or prompt[-1].results:  # it goes on with the work of its tools
-        return 0
     if earlier and _answers_a_greeting(prompt, earlier[0]):
         return 0
     if (remark := _remark_of(call)) is None:
@@ -112,8 +117,9 @@ def _answers_a_greeting(prompt: list[RawMessage], first: SpanStep) -> bool:
 def _remark_of(call: SpanStep) -> object:
     """A short reply, as text or data. None for any other, and for a call that uses tools."""
     reply = reply_of(call)
-    if requests := [request for message in reply for request in message.requests]:
-        return requested_arguments(requests[0]) if delivers_answer(requests[0].name) else None
+    for message in reply:
+        for request in message.requests:
+            return requested_arguments(request) if delivers_answer(request.name) else None
     text = "".join(message.text or "" for message in reply).strip()
     return structured(text) if 0 < len(text) <= _MAX_REMARK_LENGTH else None
 

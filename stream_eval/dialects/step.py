@@ -32,6 +32,17 @@ class Content(Struct, gc=False):
             self._messages = self.read(self.raw)
         return self._messages
 
+    def follow(self, earlier: "Content") -> None:
+        """Where it is the earlier list of messages and some more, only those are parsed."""
+        raw, before = self.raw, earlier.raw
+        if type(raw) is not str or type(before) is not str or self.read is not earlier.read:
+            return
+        end = len(before) - 1
+        if before[:1] + before[end:] + raw[end : end + 1] == "[]," and raw.startswith(before[:end]):
+            known, more = earlier.messages(), self.read(f"[{raw[end + 1 :]}")
+            if known and more and not (known[0].cut or more[0].cut):
+                self._messages = known + more
+
 
 class SpanStep(Struct, gc=False):
     """Several conventions may write to one step. Each fills only what is still missing."""

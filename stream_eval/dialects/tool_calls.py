@@ -1,15 +1,19 @@
 """The run's tool calls: what the models asked for, joined with what the spans show was run."""
 
+from operator import attrgetter
+
 from msgspec import Struct
 
-from stream_eval.dialects.message_parts import ToolRequest, ToolResult
+from stream_eval.dialects.message_parts import USER, ToolRequest, ToolResult
 from stream_eval.dialects.model_calls import prompt_of, reply_of
-from stream_eval.dialects.step import SpanStep
+from stream_eval.dialects.step import NO_STEP, SpanStep
 from stream_eval.dialects.tool_matching import Request, match
-from stream_eval.dialects.tool_spans import Execution, find_executions
+from stream_eval.dialects.tool_spans import Execution
 from stream_eval.dialects.tool_values import delivers_answer, read_result, requested_arguments
 from stream_eval.dialects.values import CutText, encodable
 from stream_eval.model.run import ToolCall
+
+_IS_CUT = attrgetter("cut")
 
 
 class Joined(Struct, gc=False):
@@ -28,31 +32,36 @@ class Joined(Struct, gc=False):
 
 
 def find_tool_calls(
-    top_down: list[SpanStep], model_calls: list[SpanStep]
+    top_down: list[SpanStep], model_calls: list[SpanStep], executions: list[Execution]
 ) -> tuple[list[Joined], bool]:
     """The calls, in the order that they were asked for, and whether a length limit hid any part."""
-    executions = [each for each in find_executions(top_down) if not delivers_answer(each.name)]
     speakers = [step for step in model_calls if step.output] or [
         step for step in top_down if step.kind == "agent" and step.output
     ][:1]
-    requests = [request for step in speakers for request in _requests_of(step)]
+    requests: list[Request] = []
+    for step in speakers:
+        requests += _requests_of(step)
+    if not (requests or executions):
+        return [], _may_hide_requests(speakers)
     unrequested = match(requests, executions)
+    is_in_order = not unrequested
     if unrequested and model_calls:
         resumed, unrequested = _resume(model_calls[0], unrequested)
         requests += resumed
 
     results = _ResultsInMessages(model_calls)
     joined = [_join(request.execution, request, results) for request in requests]
-    joined += [_join(execution, None, results) for execution in unrequested]
-    joined.sort(key=lambda each: each.place)
-    cut = any(each.cut for each in joined) or (not executions and _may_hide_requests(speakers))
+    if not is_in_order:
+        joined += [_join(execution, None, results) for execution in unrequested]
+        joined.sort(key=lambda each: each.place)
+    cut = any(map(_IS_CUT, joined)) or (not executions and _may_hide_requests(speakers))
     return joined, cut
 
 
 def _requests_of(step: SpanStep) -> list[Request]:
     requests: list[Request] = []
     for message in reply_of(step):
-        if message.is_users_turn:
+        if message.role == USER and message.is_users_turn:
             # An agent's output may be its whole conversation, with the calls of earlier runs.
             requests = []
         for asked in message.requests:
@@ -91,13 +100,14 @@ class _ResultsInMessages:
 
     def __init__(self, model_calls: list[SpanStep]) -> None:
         self._next_calls: dict[int, SpanStep] = {}
-        latest: dict[tuple[int, int], int] = {}
+        of_tool: dict[int, int] = {}
+        of_agent: dict[tuple[int, int], int] = {}
         for call in model_calls:
             # An agent's own next call; failing that, the next of the agent that it handed over to.
-            for speaker in ((call.enclosing_tool, -2), (call.enclosing_tool, call.agent)):
-                if speaker in latest:
-                    self._next_calls[latest[speaker]] = call
-                latest[speaker] = call.position
+            tool, agent = call.enclosing_tool, (call.enclosing_tool, call.agent)
+            self._next_calls[of_tool.get(tool, NO_STEP)] = call
+            self._next_calls[of_agent.get(agent, NO_STEP)] = call
+            of_tool[tool] = of_agent[agent] = call.position
         self._of_step: SpanStep | None = None
         self._results: list[ToolResult] = []
         self._by_id: dict[str | None, ToolResult] = {}
@@ -107,17 +117,22 @@ class _ResultsInMessages:
             return None
         if request.step is not self._of_step:
             self._of_step, self._results = request.step, self._results_after(request.step)
-            self._by_id = {result.call_id: result for result in self._results}
+            self._by_id = {}
+            for result in self._results:
+                self._by_id[result.call_id] = result
         call_id, results = request.asked.call_id, self._results
         if call_id and len(self._by_id) == len(results) and None not in self._by_id:
             return self._by_id.get(call_id)
         return results[request.index] if request.index < len(results) else None
 
     def _results_after(self, step: SpanStep) -> list[ToolResult]:
-        reply = reply_of(step)
-        own = [result for message in reply for result in message.results]
+        own: list[ToolResult] = []
+        requested = 0
+        for message in reply_of(step):
+            own += message.results
+            requested += len(message.requests)
         following = self._next_calls.get(step.position)
-        if not following or sum(len(message.requests) for message in reply) <= len(own):
+        if not following or requested <= len(own):
             return own
         later: list[ToolResult] = []
         for message in reversed(prompt_of(following)):
@@ -131,9 +146,9 @@ def _join(
     execution: Execution | None, request: Request | None, results: _ResultsInMessages
 ) -> Joined:
     """Messages fill the gaps that spans leave."""
-    call = ToolCall("")
-    cut, complete = False, False
-    if execution:
+    if execution is None:
+        call, cut, complete = ToolCall(""), False, False
+    else:
         recorded = execution.arguments
         ok = None if execution.paused else not execution.failed
         result = None if execution.paused else execution.result.value

@@ -1,11 +1,18 @@
 """Tool calls as their spans show them: one execution, however many spans recorded it."""
 
 import re
+from operator import attrgetter
 
 from msgspec import Struct
 
 from stream_eval.dialects.step import SpanStep
-from stream_eval.dialects.tool_values import Arguments, ToolResult, read_arguments, read_result
+from stream_eval.dialects.tool_values import (
+    Arguments,
+    ToolResult,
+    delivers_answer,
+    read_arguments,
+    read_result,
+)
 from stream_eval.dialects.values import as_label
 
 # The end of the name of a span that records one moment of a call: `tool.search.finish-2`.
@@ -13,6 +20,7 @@ _PHASE = re.compile(
     r"(?:(start|begin|update|progress)|success|finish|end|error)(?:ed)?(?:-\d+)?$", re.I
 )
 _AGENT_HANDOFF = re.compile(r"hand[ _-]?off\b", re.IGNORECASE)
+_POSITION = attrgetter("step.position")
 
 
 class Execution(Struct, gc=False, eq=False):
@@ -48,7 +56,7 @@ def find_executions(top_down: list[SpanStep]) -> list[Execution]:
             executions.append(layer)
             latest[step.enclosing_tool, layer.name] = layer
         by_position[step.position] = layer
-    return sorted(executions, key=lambda execution: execution.step.position)
+    return sorted([each for each in executions if not delivers_answer(each.name)], key=_POSITION)
 
 
 def _read_layer(step: SpanStep) -> Execution:

@@ -38,7 +38,7 @@ class ToolResult(Struct, gc=False):
 
 def delivers_answer(tool_name: str) -> bool:
     """Frameworks have the model hand in its answer by calling one of these."""
-    return tool_name in ("final_answer", "set_model_response") or (
+    return tool_name in {"final_answer", "set_model_response"} or (
         tool_name.startswith("final_result")
     )
 
@@ -111,4 +111,6 @@ def _unboxed(value: Any) -> Any:
 
 def result_text(value: Any) -> str | None:
     """A result as the model read it."""
-    return None if value is None or value in REDACTED else as_text(_unboxed(value))
+    if value is None or value in REDACTED:
+        return None
+    return as_text(value if type(value) is str else _unboxed(value))

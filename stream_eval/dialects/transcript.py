@@ -1,8 +1,7 @@
 """The conversation, each message once, from model calls that each repeat what came before."""
 
-from collections import deque
 from collections.abc import Hashable
-from itertools import takewhile
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -22,6 +21,8 @@ from stream_eval.model.trace import TRANSCRIPT_END_ATTRIBUTE
 _MAX_HEADINGS_LENGTH = 40
 _MAX_PARALLEL_CALLS = 64  # that a result is sought among, which keeps a huge trace linear
 
+_NAME = attrgetter("name")
+
 
 def set_messages(run: Run, steps: list[SpanStep], speakers: Speakers, calls: list[Joined]) -> None:
     """Needs the run's question, answer and documents."""
@@ -30,11 +31,10 @@ def set_messages(run: Run, steps: list[SpanStep], speakers: Speakers, calls: lis
     speaking = [call for call in speakers.calls if call.input or call.output]
     for call in speaking:
         writer.add_call(call, is_last=call is speaking[-1])
-    recorder = next((step for step in speakers.recorders if step.input), None)
-    if recorder and not speaking and end is None:
-        writer.add_record(recorder)
     if end is not None:
         writer.add_prompt(read_input(end))
+    elif not speaking and (recorder := next((s for s in speakers.recorders if s.input), None)):
+        writer.add_record(recorder)
     writer.finish()
 
     run.messages = writer.messages
@@ -53,7 +53,7 @@ class _Writer:
         self._latest: Hashable = None  # the last thing that the user or the model said
         self._asked: dict[int, list[ToolCall]] = {}  # by the position of the step that asked
         self._resumed: list[ToolCall] = []
-        self._unasked: deque[tuple[int, ToolCall]] = deque()  # the application's own calls
+        self._unasked: list[tuple[int, ToolCall]] = []  # the application's own calls, last first
         self._unanswered: list[ToolCall] = []
         self._handed_in: set[str | None] = set()  # ids of calls that only deliver an answer
         for each in calls:
@@ -62,14 +62,16 @@ class _Writer:
                 (self._resumed if each.request.is_resumed else asked).append(each.call)
             elif each.execution and each.execution.step.enclosing_tool == NO_STEP:
                 self._unasked.append((each.execution.step.position, each.call))
+        self._unasked.reverse()
 
     def add_call(self, call: SpanStep, *, is_last: bool) -> None:
         prompt = prompt_of(call)
         is_unrecorded = not prompt and not self._inputs_are_new
-        if call.input_is_partial or is_unrecorded or _begins_midway(prompt, self.messages):
+        if call.input_is_partial or is_unrecorded or (not self.messages and _begins_midway(prompt)):
             self.is_complete = False
         self.add_prompt(prompt)
-        self._add_unasked(before=call.position)
+        if self._unasked:
+            self._add_unasked(before=call.position)
         reply = reply_of(call)
         if is_last:  # no model was told the words beside a last request, so they are not missed
             reply = [replace(m, withheld=False) if m.requests else m for m in reply]
@@ -92,9 +94,10 @@ class _Writer:
             return prompt
         if (new := _after(prompt, self._latest)) is not None:
             # Another agent may have taken over, with instructions of its own.
-            head = [m for m in prompt[:2] if m.role == SYSTEM and _identity(m) not in self._seen]
-            results = list(takewhile(lambda message: message.results, new))
-            return results + head + new[len(results) :]
+            for message in prompt[1::-1]:
+                if message.role == SYSTEM and _identity(message) not in self._seen:
+                    new.insert(_count_results(new), message)
+            return new
         # Another prompt altogether, or one without the history.
         new = [message for message in prompt if _identity(message) not in self._seen]
         if self._unanswered:  # nobody speaks in mid-call: the framework retells what has happened
@@ -106,13 +109,15 @@ class _Writer:
         self._add_missing_results()
 
     def _add_reply(self, reply: list[RawMessage], step: SpanStep) -> None:
-        own = deque(self._asked.get(step.position, ()))
+        own, start = self._asked.get(step.position) or [], 0
         for message in _regrouped(reply) or reply[:1]:
             if message.role == TOOL and self._inputs_are_new:
                 continue  # a transcript's end has them too
-            count = sum(not delivers_answer(request.name) for request in message.requests)
-            calls = [own.popleft() for _ in range(min(count, len(own)))]
-            self._add(message, calls, step.span.span_id)
+            end = start
+            for request in message.requests:
+                end += not delivers_answer(request.name)
+            self._add(message, own[start:end], step.span.span_id)
+            start = end
 
     def _calls_in_history(self, messages: list[RawMessage], index: int) -> list[ToolCall]:
         requests, results = messages[index].requests, list(messages[index].results)
@@ -133,46 +138,51 @@ class _Writer:
         return calls
 
     def _add(self, message: RawMessage, calls: list[ToolCall], span_id: str | None) -> None:
-        self.is_complete &= not (message.cut or message.withheld or message.has_media)
+        if message.cut or message.withheld or message.has_media:
+            self.is_complete = False
         self._seen.add(identity := _identity(message))
-        text = (
-            None if message.text is None else as_text(printed_message(message.text) or message.text)
-        )
+        text = message.text and as_text(printed_message(message.text) or message.text)
         if message.role != ASSISTANT:
-            self._add_results(message.results)
-            if message.is_users_turn and (text or message.has_media):
+            for result in message.results:
+                self._add_result(result)
+            if (text or message.has_media) and message.is_users_turn:
                 self._say(Message(USER, text or None), identity)
             elif text and message.role == SYSTEM:
-                self._add_missing_results()
-                self.messages.append(Message(SYSTEM, text))
+                self._say(Message(SYSTEM, text), self._latest)
             return
         self._latest = identity
-        self._handed_in.update(r.call_id for r in message.requests if delivers_answer(r.name))
+        if len(calls) < len(message.requests):
+            self._handed_in.update(r.call_id for r in message.requests if delivers_answer(r.name))
         # Where a message holds results too, its text is the reply that followed them.
-        goes_on = bool(calls) and not message.awaits_tools
+        goes_on = bool(calls and text) and not message.awaits_tools
         if calls:
             self._say(
                 Message(ASSISTANT, None if goes_on else text or None, calls, None, span_id),
                 identity,
             )
-            self._unanswered = list(calls)
-            self._add_results(message.results)
+            self._unanswered = calls.copy()
+            for result in message.results:
+                self._add_result(result)
         if (text is not None and not message.requests) or (text and (goes_on or not calls)):
-            self._say(Message(ASSISTANT, text, span_id=span_id), identity)
+            self._say(Message(ASSISTANT, text, [], None, span_id), identity)
 
     def _say(self, message: Message, identity: Hashable) -> None:
-        self._add_missing_results()
+        if self._unanswered:
+            self._add_missing_results()
         self.messages.append(message)
         self._latest = identity
 
-    def _add_results(self, results: list[ToolResult]) -> None:
-        for result in results:
-            waiting = self._unanswered[:_MAX_PARALLEL_CALLS]
-            same = (n for n, call in enumerate(waiting) if call.call_id == result.call_id)
-            call = self._unanswered.pop(next(same, 0)) if waiting else None
-            if call or (result.call_id and result.call_id not in self._handed_in):
-                text, span_id = result_text(result.value), call.span_id if call else None
-                self.messages.append(Message(TOOL, text, [], result.call_id, span_id))
+    def _add_result(self, result: ToolResult) -> None:
+        call_id, span_id = result.call_id, None
+        if waiting := self._unanswered:
+            place = 0
+            if waiting[0].call_id != call_id:
+                ids = [call.call_id for call in waiting[:_MAX_PARALLEL_CALLS]]
+                place = ids.index(call_id) if call_id in ids else 0
+            span_id = waiting.pop(place).span_id
+        elif not call_id or call_id in self._handed_in:
+            return
+        self.messages.append(Message(TOOL, result_text(result.value), [], call_id, span_id))
 
     def _add_missing_results(self) -> None:
         """Those that spans hold, and no prompt."""
@@ -183,8 +193,8 @@ class _Writer:
         self._unanswered = []
 
     def _add_unasked(self, before: int | None) -> None:
-        while self._unasked and (before is None or self._unasked[0][0] < before):
-            call = self._unasked.popleft()[1]
+        while self._unasked and (before is None or self._unasked[-1][0] < before):
+            call = self._unasked.pop()[1]
             if call.arguments is not None or call.result is not None:
                 self._say(Message(ASSISTANT, None, [call], None, call.span_id), self._latest)
                 self._unanswered = [call]
@@ -193,10 +203,15 @@ class _Writer:
 def _identity(message: RawMessage) -> Hashable:
     """Equal for a reply and its copy in a later prompt, where ids and formatting may differ."""
     if message.requests:
-        return tuple([request.name for request in message.requests])
+        return tuple(map(_NAME, message.requests))
     if message.results:
         return tuple([(r.call_id, r.call_id or result_text(r.value)) for r in message.results])
     return message.role, (message.text or "").strip()
+
+
+def _count_results(messages: list[RawMessage]) -> int:
+    """At their head."""
+    return next((n for n, message in enumerate(messages) if not message.results), len(messages))
 
 
 def _after(messages: list[RawMessage], identity: Hashable) -> list[RawMessage] | None:
@@ -210,31 +225,31 @@ def _regrouped(messages: list[RawMessage]) -> list[RawMessage]:
     """The Responses API gives a reply's thoughts, its text and each call as separate messages."""
     grouped: list[RawMessage] = []
     for message in messages:
-        last = grouped[-1] if grouped else None
-        if not (message.text or message.requests or message.results or message.has_media):
-            if message.cut or message.withheld:
+        if not message.requests:
+            is_said = message.text or message.results or message.has_media
+            if is_said or message.cut or message.withheld:
                 grouped.append(message)
         elif (
-            last
-            and message.requests
-            and not message.text
-            and last.role == ASSISTANT
-            and not last.results
+            grouped
+            and (last := grouped[-1]).role == ASSISTANT
+            and not (message.text or last.results)
         ):
             grouped[-1] = replace(
                 message, role=ASSISTANT, text=last.text, requests=last.requests + message.requests
             )
-        elif message.requests and message.role != ASSISTANT:
-            grouped.append(replace(message, role=ASSISTANT))
         else:
-            grouped.append(message)
+            grouped.append(
+                message if message.role == ASSISTANT else replace(message, role=ASSISTANT)
+            )
     return grouped
 
 
-def _begins_midway(prompt: list[RawMessage], earlier: list[Message]) -> bool:
+def _begins_midway(prompt: list[RawMessage]) -> bool:
     """With a result whose call it lacks: the provider keeps the history, or it was trimmed."""
-    opening = next((message for message in prompt if message.role != SYSTEM), None)
-    return not earlier and opening is not None and bool(opening.results)
+    for message in prompt:
+        if message.role != SYSTEM:
+            return bool(message.results)
+    return False
 
 
 def _restore_question(run: Run) -> None:
@@ -242,9 +257,10 @@ def _restore_question(run: Run) -> None:
     question = run.input
     if not question:
         return
+    for message in reversed(run.messages):
+        if message.role == USER and message.text == question:
+            return
     turns = [n for n, message in enumerate(run.messages) if message.role == USER]
-    if any(run.messages[n].text == question for n in turns):
-        return
     for index in reversed(turns):
         prompt = run.messages[index].text or ""
         if question in prompt:

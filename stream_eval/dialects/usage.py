@@ -1,5 +1,7 @@
 """Tokens and cost, each counted once."""
 
+from operator import attrgetter
+
 from msgspec import Struct
 
 from stream_eval.dialects.model_calls import model_of
@@ -8,6 +10,10 @@ from stream_eval.dialects.step import NO_STEP, SpanStep
 from stream_eval.dialects.tokens import Usage
 from stream_eval.dialects.values import add_counts, as_label
 from stream_eval.model.run import Run
+
+_FIGURES = attrgetter(
+    "usage.input_tokens", "usage.cache_read_tokens", "usage.output_tokens", "cost_usd"
+)
 
 
 class Charge(Struct, gc=False):
@@ -48,13 +54,13 @@ def _cost(step: SpanStep, usage: Usage, is_call: bool, run_model: str | None) ->
 
 
 def set_totals(run: Run, charges: dict[int, Charge], model_calls: list[SpanStep]) -> None:
-    if any(
-        call.span.dropped_attributes and not (call.usage or call.failed) for call in model_calls
-    ):
-        return  # a sum of the other calls would pass for the whole
-    used = [charge.usage for charge in charges.values()]
-    run.input_tokens = add_counts(*[usage.input_tokens for usage in used])
-    run.cached_input_tokens = add_counts(*[usage.cache_read_tokens for usage in used])
-    run.output_tokens = add_counts(*[usage.output_tokens for usage in used])
-    costs = [charge.cost_usd for charge in charges.values() if charge.cost_usd is not None]
-    run.cost_usd = sum(costs) if costs and len(costs) == len(charges) else None
+    for call in model_calls:
+        if call.span.dropped_attributes and not (call.usage or call.failed):
+            return  # a sum of the other calls would pass for the whole
+    if not charges:
+        return
+    inputs, cached, outputs, costs = zip(*map(_FIGURES, charges.values()), strict=True)
+    run.input_tokens = add_counts(*inputs)
+    run.cached_input_tokens = add_counts(*cached)
+    run.output_tokens = add_counts(*outputs)
+    run.cost_usd = None if None in costs else sum(costs)

@@ -78,6 +78,8 @@ def as_word(value: Any) -> str:
 
 
 def as_text(value: Any) -> str:
+    if type(value) is str and value.isascii():
+        return value
     if not isinstance(value, str):
         return _encode_json(encodable(value)).decode()
     return str(value) if value.isascii() else value.encode(errors="replace").decode()
@@ -86,10 +88,10 @@ def as_text(value: Any) -> str:
 def as_label(value: Any, max_length: int = MAX_NAME_LENGTH) -> str | None:
     if value is None:
         return None
+    if type(value) is str and len(value) <= max_length and value.isascii() and "\0" not in value:
+        return value or None
     if isinstance(value, str):
-        if not value.isascii() or "\0" in value:
-            value = as_text(value).replace("\0", "")
-        return value[:max_length] or None
+        return as_text(value).replace("\0", "")[:max_length] or None
     if isinstance(value, int | float) and not isinstance(value, bool):
         return as_text(value)[:max_length]
     return None
@@ -108,8 +110,11 @@ def as_count(value: Any) -> int | None:
 
 def add_counts(*counts: int | None) -> int | None:
     """The sum of those that are known."""
-    known = [count for count in counts if count is not None]
-    return min(sum(known), _MAX_COUNT) if known else None
+    total = None
+    for count in counts:
+        if count is not None:
+            total = (total or 0) + count
+    return total if total is None or total < _MAX_COUNT else _MAX_COUNT
 
 
 def first(mapping: dict[str, Any], *keys: str) -> Any:
@@ -121,7 +126,7 @@ def first(mapping: dict[str, Any], *keys: str) -> Any:
 
 def encodable(value: Any) -> Any:
     """The value, changed only where JSON or msgpack could not hold it."""
-    if type(value) is str and value.isascii():
+    if value is None or (type(value) is str and value.isascii()):
         return value
     try:
         if len(_encode_msgpack(value)) <= _MAX_DEPTH:

@@ -35,7 +35,7 @@ _ENVELOPE_KEYS = {
 
 
 def mark_worded_errors(calls: Iterable[ToolCall], config: ReaderConfig) -> None:
-    prefixes = tuple(prefix.casefold() for prefix in config.error_prefixes)
+    prefixes = tuple(map(str.casefold, config.error_prefixes))
     for call in calls:
         if call.ok is False or call.result is None or call.name in config.errors_are_data:
             continue

@@ -5,8 +5,8 @@ order, any number of times, gives the same ledger.
 """
 
 from collections.abc import Iterable
+from functools import lru_cache
 from hashlib import blake2b
-from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -15,7 +15,6 @@ from stream_eval.model.run import RunFacts
 from stream_eval.model.score import (
     BareOutcome,
     Correlation,
-    Label,
     Scope,
     Score,
     Scorecard,
@@ -146,32 +145,36 @@ def _recency(outcome: Outcome) -> tuple[int, bool, int]:
 def _outcomes_of(card: Scorecard) -> list[Outcome]:
     timestamp_ms = to_ms(card.scored_at)
     closed_ms = None if card.scope == "run" else to_ms(card.closed_at)
-
-    def outcome(entry: Score | Skipped) -> Outcome:
-        bare: tuple[Any, str | None, float | None, Label | None] = (
-            ("scored", entry.reason, entry.value, entry.label)
-            if isinstance(entry, Score)
-            else (entry.status, entry.reason, None, None)
-        )
-        return Outcome(
-            *bare,
+    source, revision, scope = card.source, card.outcomes_revision, card.scope
+    entries: list[Score | Skipped] = [*card.scores, *card.skipped]
+    outcomes = []
+    for entry in entries:
+        outcome = Outcome(
+            "scored",
+            entry.reason,
+            None,
+            None,
             entry.details,
             scorer_id=entry.scorer_id,
             scorer_version=entry.scorer_version,
             prompt_hash=entry.prompt_hash,
-            source=card.source,
-            revision=card.outcomes_revision,
+            source=source,
+            revision=revision,
             timestamp_ms=timestamp_ms,
-            scope=entry.scope or card.scope,
+            scope=entry.scope or scope,
             closed_ms=closed_ms,
         )
-
-    return [*map(outcome, card.scores), *map(outcome, card.skipped)]
+        if isinstance(entry, Score):
+            outcome.value, outcome.label = entry.value, entry.label
+        else:
+            outcome.status = entry.status
+        outcomes.append(outcome)
+    return outcomes
 
 
 def to_records(run: RunFacts, outcomes: Iterable[Outcome]) -> tuple[list[Score], list[Skipped]]:
     """Outcomes in their public form."""
-    scores, skipped = [], []
+    scores, skipped, of_run = [], [], _head(run.project, run.trace_id)
     correlation = Correlation(
         run.project,
         run.service,
@@ -197,8 +200,8 @@ def to_records(run: RunFacts, outcomes: Iterable[Outcome]) -> tuple[list[Score],
                 )
             )
         elif outcome.value is not None:
-            subject = run.trace_id if outcome.scope == "run" else [run.session_id]
-            identity = ascii((run.project, subject, *outcome.identity)).encode()
+            subject = of_run if outcome.scope == "run" else _head(run.project, [run.session_id])
+            identity = subject + _tail(outcome.identity)
             scores.append(
                 Score(
                     score_id=blake2b(identity, digest_size=16).hexdigest(),
@@ -218,3 +221,13 @@ def to_records(run: RunFacts, outcomes: Iterable[Outcome]) -> tuple[list[Score],
                 )
             )
     return scores, skipped
+
+
+# A score's id is the hash of one tuple in ASCII, whose two halves are spelt apart.
+def _head(project: str, subject: object) -> bytes:
+    return f"({project!a}, {subject!a}, ".encode()
+
+
+@lru_cache(maxsize=1024)
+def _tail(identity: tuple[str | None, ...]) -> bytes:
+    return ascii(identity)[1:].encode()

@@ -39,11 +39,16 @@ class RunDetail(WholeRunReport, kw_only=True, gc=False):
 
 def recast(source: Struct, target: type[_Target], /, **more: Any) -> _Target:
     """Builds `target` from the fields that it shares with `source`, and `more`."""
+    fields = shared_fields(source, target)
+    fields.update(more)
+    return target(**fields)
+
+
+def shared_fields(source: Struct, target: type[Struct]) -> dict[str, Any]:
     fields = asdict(source)
     for name in _unshared_fields(type(source), target):
         del fields[name]
-    fields.update(more)
-    return target(**fields)
+    return fields
 
 
 @cache

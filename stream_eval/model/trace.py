@@ -107,22 +107,21 @@ def merge_parts(parts: list[Trace]) -> Trace:
     """
     resources: list[Attributes] = []
     spans: dict[str, Span] = {}
+    logs: list[LogRecord] = []
+    is_folded = False
     for part in parts:
+        logs += part.logs
+        is_folded |= part.is_folded
         its_resources = (part.resources or [{}]) if part.spans else []
         places = [_place(resource, resources) for resource in its_resources]
         for span in part.spans:
             span.resource_index = places[span.resource_index]
-            other = spans.get(span.span_id)
-            if other is None or _completeness(span) > _completeness(other):
+            other = spans.setdefault(span.span_id, span)
+            if other is not span and _completeness(span) > _completeness(other):
                 spans[span.span_id] = span
-    return Trace(
-        parts[0].project,
-        parts[0].trace_id,
-        resources,
-        sorted(spans.values(), key=_IN_TIME_ORDER),
-        _distinct_in_order([log for part in parts for log in part.logs]),
-        any(part.is_folded for part in parts),
-    )
+    in_order = sorted(spans.values(), key=_IN_TIME_ORDER)
+    logs = logs and _distinct_in_order(logs)
+    return Trace(parts[0].project, parts[0].trace_id, resources, in_order, logs, is_folded)
 
 
 def _distinct_in_order(logs: list[LogRecord]) -> list[LogRecord]:

@@ -46,7 +46,7 @@ def read_traces(body: bytes, project: str | None) -> Decoded:
             continue
         for scope, spans in scopes:
             scope = scope[:MAX_SCOPE_LENGTH]
-            for span in spans:
+            for span in spans[:]:
                 try:
                     trace_id = required_id(span.trace_id, TRACE_ID_BYTES, "trace id")
                     assembly.add_span(trace_id, _span(span, scope))
@@ -83,25 +83,26 @@ def _parse(kind: type[_Request], body: bytes) -> _Request:
 
 
 def _span(span: trace_pb2.Span, scope: str) -> Span:
-    span_id = required_id(span.span_id, SPAN_ID_BYTES, "span id")
-    parent_id = optional_id(span.parent_span_id, SPAN_ID_BYTES, "parent span id")
-    status, events = span.status, span.events
-    return Span(
-        span_id=span_id,
-        name=span.name,
-        parent_id=parent_id,
-        start_ns=span.start_time_unix_nano,
-        end_ns=span.end_time_unix_nano,
-        attributes=_attributes(span.attributes),
-        kind=span.kind,
-        status_code=status.code,
-        status_message=status.message,
-        parent_is_remote=parent_id is not None and span.flags & FLAG_PARENT_IS_REMOTE != 0,
-        events=[_event(event) for event in events[:]] if events else [],
+    read = Span(
+        required_id(span.span_id, SPAN_ID_BYTES, "span id"),
+        span.name,
+        optional_id(span.parent_span_id, SPAN_ID_BYTES, "parent span id"),
+        span.start_time_unix_nano,
+        span.end_time_unix_nano,
+        _attributes(span.attributes),
+        span.kind,
         scope=scope,
         dropped_attributes=span.dropped_attributes_count,
         dropped_events=span.dropped_events_count,
     )
+    if span.HasField("status"):
+        status = span.status
+        read.status_code, read.status_message = status.code, status.message
+    if span.flags & FLAG_PARENT_IS_REMOTE and read.parent_id is not None:
+        read.parent_is_remote = True
+    if events := span.events:
+        read.events = [_event(event) for event in events[:]]
+    return read
 
 
 def _event(event: trace_pb2.Span.Event) -> SpanEvent:

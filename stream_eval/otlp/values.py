@@ -11,15 +11,15 @@ class Malformed(ValueError):
 
 
 def required_id(raw: bytes, size_bytes: int, what: str) -> str:
-    if not any(raw):
-        raise Malformed(f"the {what} is all zeros" if raw else f"no {what}")
-    if len(raw) != size_bytes:
+    if len(raw) == size_bytes and (raw[0] or any(raw)):
+        return raw.hex()
+    if any(raw):
         raise Malformed(f"the {what} is not {size_bytes} bytes ({2 * size_bytes} hex digits)")
-    return raw.hex()
+    raise Malformed(f"the {what} is all zeros" if raw else f"no {what}")
 
 
 def optional_id(raw: bytes, size_bytes: int, what: str) -> str | None:
-    return required_id(raw, size_bytes, what) if any(raw) else None
+    return required_id(raw, size_bytes, what) if raw and (raw[0] or any(raw)) else None
 
 
 def double_value(number: float) -> float | str:

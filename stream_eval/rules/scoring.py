@@ -1,6 +1,6 @@
 """Applies scorers to a run."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -114,16 +114,24 @@ def _plan(
     return plan
 
 
+def evaluate_together(sheets: Sequence[Worksheet]) -> None:
+    """Fills in their steps scorer by scorer, which is faster than run by run."""
+    for place in range(max((len(sheet.steps) for sheet in sheets), default=0)):
+        for sheet in sheets:
+            if place < len(sheet.steps):
+                scorer, given = sheet.steps[place]
+                sheet.steps[place] = scorer, given or evaluate(scorer, sheet.subject, sheet.case)
+
+
 def apply_scorers(sheet: Worksheet, source: Source, now_ms: int) -> list[Outcome]:
     """An outcome for each scorer, in order.
 
     One that fails, or that the judge may yet fail, notes the cause that the trace proves.
     """
     run, steps, case, subject = sheet.run, sheet.steps, sheet.case, sheet.subject
+    revision = subject.revision
     outcomes = [
-        outcome_of(
-            scorer, given or evaluate(scorer, subject, case), source, subject.revision, now_ms
-        )
+        outcome_of(scorer, given or evaluate(scorer, subject, case), source, revision, now_ms)
         for scorer, given in steps
     ]
     if sheet.conversation:
@@ -182,7 +190,9 @@ def _tally_tools(run: RunSummary) -> dict[str, ToolTally]:
     for call in run.tool_calls:
         name = call.name[:MAX_NAME_LENGTH]
         if call.has_ended and (name in tools or len(tools) < MAX_TOOLS_ON_A_CARD):
-            tally = tools.setdefault(name, ToolTally(0, 0))
-            tally.calls += 1
-            tally.errors += call.ok is False
+            if tally := tools.get(name):
+                tally.calls += 1
+                tally.errors += call.ok is False
+            else:
+                tools[name] = ToolTally(1, int(call.ok is False))
     return tools

@@ -9,7 +9,7 @@ from collections.abc import Collection
 
 from stream_eval.model.diagnosis import diagnose
 from stream_eval.model.feedback import RATING
-from stream_eval.model.labels import labels_of, to_text
+from stream_eval.model.labels import label_set_of
 from stream_eval.model.ledger import Ledger, Outcome, is_passing, variant_of
 from stream_eval.model.run import RunFacts
 from stream_eval.model.score import Correlation, Score, Scorecard
@@ -51,7 +51,8 @@ class Tally:
         run = ledger.run
         closed_ms = to_ms(run.closed_at)
         is_live = run.source == "live"
-        cells = self._cells_of(run, closed_ms, "live" if is_live else "experiment")
+        layer: Layer = "live" if is_live else "experiment"
+        cells = self._cells_of(run, closed_ms, layer)
         if not run.is_agent_run:
             cells["ignored", "", ""].count += sign
             return
@@ -74,10 +75,11 @@ class Tally:
             calls.passes += sign * (tool.calls - tool.errors)
 
         counted = ledger.newest("live" if is_live else None)
-        self._add_outcomes(run, "live" if is_live else "experiment", counted.values(), sign)
+        self._add_outcomes(run, layer, cells, counted.values(), sign)
         if is_live and len(counted) < len(ledger.outcomes):
-            self._add_outcomes(run, "rescored", ledger.newest().values(), sign)
-            self._add_outcomes(run, "rescored", counted.values(), -sign)
+            cells = self._cells_of(run, closed_ms, "rescored")
+            self._add_outcomes(run, "rescored", cells, ledger.newest().values(), sign)
+            self._add_outcomes(run, "rescored", cells, counted.values(), -sign)
 
     def change_outside(self, old: Score | None, new: Score | None) -> None:
         for score, sign in ((old, -1), (new, 1)):
@@ -112,9 +114,8 @@ class Tally:
         return sums
 
     def _add_outcomes(
-        self, run: Scorecard, layer: Layer, outcomes: Collection[Outcome], sign: int
+        self, run: Scorecard, layer: Layer, own: _Cells, outcomes: Collection[Outcome], sign: int
     ) -> None:
-        own = self._cells_of(run, to_ms(run.closed_at), layer)
         may_have_failed = False
         for o in outcomes:
             cells = own if o.closed_ms is None else self._cells_of(run, o.closed_ms, layer)
@@ -135,7 +136,7 @@ class Tally:
 
     def _cells_of(self, labels: RunFacts | Correlation, at_ms: int | None, layer: Layer) -> _Cells:
         second_ms = None if at_ms is None else round_down(at_ms, SECOND_MS)
-        key = labels.project, second_ms, layer, to_text(labels_of(labels))
+        key = labels.project, second_ms, layer, label_set_of(labels)
         if key not in self._cells:
             self._cells[key] = defaultdict(Sum)
         return self._cells[key]

@@ -20,14 +20,15 @@ def harmless(run):
 def _get_in(folder):
     from stream_eval.runtime.progress import Progress
 
-    read_run, tracking = reading.read_run, Progress.tracking
+    read_runs, tracking = reading.read_runs, Progress.tracking
 
-    def read_or_not(trace, config):
+    def read_or_not(traces, config):
         while (folder / "no-scoring").exists():
             time.sleep(0.05)
-        if (run := read_run(trace, config)).answer == "poison":
+        runs = read_runs(traces, config)
+        if any(run.answer == "poison" for run in runs):
             os.kill(os.getpid(), 9)
-        return run
+        return runs
 
     def track_with_a_gate(progress, name, stage):
         async def gated(batch):
@@ -37,7 +38,7 @@ def _get_in(folder):
 
         return tracking(progress, name, gated)
 
-    reading.read_run, Progress.tracking = read_or_not, track_with_a_gate
+    reading.read_runs, Progress.tracking = read_or_not, track_with_a_gate
     health.STALL_SECONDS = 8
 
 

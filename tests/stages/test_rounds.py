@@ -45,14 +45,15 @@ async def test_a_quiet_project_does_not_wait_behind_a_flood(database, monkeypatc
 
 
 async def test_only_the_killer_among_many_is_set_aside(database, monkeypatch):
-    read_run = reading.read_run
+    read_runs = reading.read_runs
 
-    def read_or_die(trace, config):
-        if (run := read_run(trace, config)).answer == "poison":
+    def read_or_die(traces, config):
+        runs = read_runs(traces, config)
+        if any(run.answer == "poison" for run in runs):
             raise Death
-        return run
+        return runs
 
-    monkeypatch.setattr(reading, "read_run", read_or_die)
+    monkeypatch.setattr(reading, "read_runs", read_or_die)
     monkeypatch.setattr(rounds, "DOUBT_SECONDS", 0)
     pipeline, poison = Pipeline(database), AgentRun("poison")
     await save(pipeline, 0, [AgentRun(), AgentRun(), poison, AgentRun(), AgentRun()], 0)

@@ -54,19 +54,19 @@ def _read_plain(raw: Any) -> list[RawMessage] | None:
         return None
     messages = []
     for item in items:
-        message, texts = RawMessage(item.role, finish_reason=item.finish_reason), []
+        role, texts = item.role, []
+        message = RawMessage(role)
+        message.finish_reason = item.finish_reason
         for part in item.parts:
-            if isinstance(part, _Result) != (item.role == TOOL):
-                return None
-            if isinstance(part, _Text):
-                if part.content in REDACTED:
-                    return None
+            if type(part) is _Text and role != TOOL and part.content not in REDACTED:
                 texts.append(part.content)
-            elif isinstance(part, _Result):
+            elif type(part) is _Result and role == TOOL:
                 message.results.append(ToolResult(as_label(part.id), part.response))
+            elif type(part) is not _Call or role == TOOL:
+                return None
             elif name := as_label(part.name):
                 message.requests.append(ToolRequest(name, as_label(part.id), part.arguments))
         if texts or not item.parts:
-            message.text = ("" if item.role == ASSISTANT else "\n").join(texts)
+            message.text = ("" if role == ASSISTANT else "\n").join(texts)
         messages.append(message)
     return messages

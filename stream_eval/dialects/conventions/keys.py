@@ -3,7 +3,7 @@
 from typing import Any
 
 from stream_eval.dialects.values import as_dict, structured, unquoted
-from stream_eval.model.trace import Attributes
+from stream_eval.model.trace import MAX_NAME_LENGTH, Attributes
 
 RELEASE_KEYS = ("service.version", "langfuse.release")
 ENVIRONMENT_KEYS = ("deployment.environment.name", "deployment.environment", "langfuse.environment")
@@ -56,6 +56,21 @@ _KEYS = frozenset(
     system_prompt messages prompt question answer query response completion
     """.split()  # noqa: SIM905
 )
+
+
+_MAX_REMEMBERED_KEYS = 10_000
+_not_the_users: set[str] = set()  # an agent sends the same keys with every run
+
+
+def of_the_user(keys: set[str]) -> set[str]:
+    """Those that are the application's own, or may hold its metadata."""
+    found = set()
+    for key in keys - _not_the_users:
+        if not is_conventional(key) or key.startswith(_METADATA_PREFIXES + _METADATA_OBJECTS):
+            found.add(key)
+        elif len(key) <= MAX_NAME_LENGTH and len(_not_the_users) < _MAX_REMEMBERED_KEYS:
+            _not_the_users.add(key)
+    return found
 
 
 def is_conventional(key: str) -> bool:

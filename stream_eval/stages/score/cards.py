@@ -12,18 +12,21 @@ from stream_eval.config import Config
 from stream_eval.model.chunk import trace_key
 from stream_eval.model.completion import Top, find_top
 from stream_eval.model.judging import JudgeRequest
-from stream_eval.model.packing import pack
 from stream_eval.model.placement import place_ms, work_ended_ms
-from stream_eval.model.report import recast
-from stream_eval.model.run import Run, RunSummary
-from stream_eval.model.score import BareOutcome
-from stream_eval.model.search import said_in
+from stream_eval.model.run import Run
+from stream_eval.model.score import BareOutcome, Scorecard
 from stream_eval.model.times import to_datetime
 from stream_eval.rules import Rulebook, Trial, Worksheet
-from stream_eval.rules.scoring import apply_scorers, judge_requests, pipeline_source, plan_run
+from stream_eval.rules.scoring import (
+    apply_scorers,
+    evaluate_together,
+    judge_requests,
+    pipeline_source,
+    plan_run,
+)
 from stream_eval.runtime.contract import Outgoing
 from stream_eval.runtime.conversations import read_conversation
-from stream_eval.runtime.reading import read_stored
+from stream_eval.runtime.reading import ReadTrace, in_groups, read_together
 from stream_eval.runtime.shared import Shared
 from stream_eval.runtime.trials import load_trials
 from stream_eval.sandbox.pool import WAITING, Sandbox
@@ -34,7 +37,7 @@ from stream_eval.store.pipeline import rulebooks
 from stream_eval.store.search import queue as search_queue
 from stream_eval.store.traces import scorer_jobs, tombstones, traces
 from stream_eval.store.traces.bodies import StoredTrace
-from stream_eval.store.traces.traces import Closing
+from stream_eval.store.traces.traces import Closing, TraceRow
 
 # How long the other scorers wait for a user's, before its outcomes are left to follow.
 _PATIENCE_SECONDS = 0.1
@@ -129,22 +132,29 @@ class CardMaker:
 
     def make_cards(self, planned: Sequence[Planned]) -> tuple[list[Outgoing], list[JudgeRequest]]:
         cards, requests = [], []
-        for one in planned:
-            row, sheet, at_ms = one.closing.row, one.sheet, now_ms()
-            one.closing.waits_for = [scorer.id for scorer, given in sheet.steps if given is WAITING]
-            card = sheet.card(
-                apply_scorers(sheet, pipeline_source(sheet.run), at_ms),
-                at_ms,
-                closed_at=to_datetime(row.closed_ms or at_ms),
-                last_span_at=to_datetime(row.last_arrival_ms),
-                rules_version=row.rules_version,
-            )
-            if sheet.awaits_conversation:
-                due_ms = self.config.completion.conversation_due_ms(row.last_arrival_ms)
-                card.conversation_due_at = to_datetime(due_ms)
-            requests += judge_requests(card, one.rulebook, one.trial)
-            cards.append((trace_key(row.project, row.trace_id), _encode_json(card)))
+        for group in in_groups(planned):
+            for one in group:
+                waiting = [scorer.id for scorer, given in one.sheet.steps if given is WAITING]
+                one.closing.waits_for = waiting
+            evaluate_together([one.sheet for one in group])
+            for one, card in zip(group, list(map(self._card, group)), strict=True):
+                requests += judge_requests(card, one.rulebook, one.trial)
+                cards.append((trace_key(card.project, card.trace_id), _encode_json(card)))
         return cards, requests
+
+    def _card(self, planned: Planned) -> Scorecard:
+        row, sheet, at_ms = planned.closing.row, planned.sheet, now_ms()
+        card = sheet.card(
+            apply_scorers(sheet, pipeline_source(sheet.run), at_ms),
+            at_ms,
+            closed_at=to_datetime(row.closed_ms or at_ms),
+            last_span_at=to_datetime(row.last_arrival_ms),
+            rules_version=row.rules_version,
+        )
+        if sheet.awaits_conversation:
+            due_ms = self.config.completion.conversation_due_ms(row.last_arrival_ms)
+            card.conversation_due_at = to_datetime(due_ms)
+        return card
 
     async def score_planned(
         self, planned: Sequence[Planned]
@@ -157,39 +167,50 @@ class CardMaker:
         self, due: list[StoredTrace], erasures: tombstones.Recent
     ) -> tuple[Scored, list[ReadyRun]]:
         """What becomes of each trace, and those among them that need a scorecard."""
-        scored, ready = Scored(), []
-        config = self.config
-        wait_ms = config.completion.wait_ms
-        for stored in due:
-            row, closing = stored.row, Closing(stored.row)
-            reading = read_stored(stored, config.reader)
-            if erasures.covers(reading.run, row.opened_ms or 0, reading.run.user_id):
-                scored.erased.append(reading.run)
-                continue
-            scored.closings.append(closing)
-            if reading.run.user_id:
-                scored.of_users.append((reading.run, row.opened_ms or 0))
-            top = Top(row.top) if reading.obstacle else find_top(reading.trace.spans)
-            is_new = reading.run.revision > row.scored_revision  # and not only resent
-            if is_new and wait_ms(top) > wait_ms(row.top):  # the remote parent has turned up
-                row.top = int(top)
-                row.schedule(config.completion)
-                continue
-            if is_new:
-                reading.run.closed_by = top.closed_by
-                closing_ms = max(row.due_ms or 0, row.last_arrival_ms)  # a backlog outruns the age
-                row.closed_ms = place_ms(reading.run, closing_ms, row.closed_ms, row.work_ended_ms)
-                row.work_ended_ms = work_ended_ms(reading.run)
-                row.rules_version = row.rules_version or self._rulebook.version
-                row.scored_revision = reading.run.revision
-                closing.summary = pack(recast(reading.run, RunSummary))
-                closing.said = pack(said_in(reading.run)) if config.search else None
-                ready.append(ReadyRun(closing, reading.run, reading.obstacle))
-            row.due_ms = None
-            if reading.obstacle is None:
-                repack(closing, stored, masks=config.retention.mask_secrets)
+        scored, ready = Scored(), list[ReadyRun]()
+        masks = self.config.retention.mask_secrets
+        for group in in_groups(due):
+            to_score, to_repack = [], []
+            for stored, reading in zip(
+                group, read_together(group, self.config.reader), strict=True
+            ):
+                row, run, closing = stored.row, reading.run, Closing(stored.row)
+                if erasures.covers(run, row.opened_ms or 0, run.user_id):
+                    scored.erased.append(run)
+                    continue
+                scored.closings.append(closing)
+                if run.user_id:
+                    scored.of_users.append((run, row.opened_ms or 0))
+                if run.revision > row.scored_revision:  # and not only resent
+                    if not self._close_revision(row, reading):
+                        continue
+                    to_score.append(ReadyRun(closing, run, reading.obstacle))
+                row.due_ms = None
+                if reading.obstacle is None:
+                    to_repack.append((closing, stored))
+            for one in to_score:
+                one.closing.summarise(one.run, with_said=self.config.search)
+            for closing, stored in to_repack:
+                repack(closing, stored, masks=masks)
                 scored.large += [closing] if stored.folded else []
+            ready += to_score
         return scored, ready
+
+    def _close_revision(self, row: TraceRow, reading: ReadTrace) -> bool:
+        """False if it must wait after all, since its remote parent has turned up."""
+        run, completion = reading.run, self.config.completion
+        top = Top(row.top) if reading.obstacle else find_top(reading.trace.spans)
+        if top != row.top and completion.wait_ms(top) > completion.wait_ms(row.top):
+            row.top = int(top)
+            row.schedule(completion)
+            return False
+        run.closed_by = top.closed_by
+        closing_ms = max(row.due_ms or 0, row.last_arrival_ms)  # a backlog outruns the age
+        row.closed_ms = place_ms(run, closing_ms, row.closed_ms, row.work_ended_ms)
+        row.work_ended_ms = work_ended_ms(run)
+        row.rules_version = row.rules_version or self._rulebook.version
+        row.scored_revision = run.revision
+        return True
 
 
 def _close(db: Connection, scored: Scored) -> bool:

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 from sqlalchemy import Connection, bindparam, select
 
-from stream_eval.model.labels import BUILT_IN_LABELS, to_text
+from stream_eval.model.labels import to_text
 from stream_eval.model.ledger import Ledger, apply_card, is_failing, withdraw
 from stream_eval.model.packing import pack, unpack
 from stream_eval.model.score import Scorecard
@@ -78,10 +78,12 @@ def record(
         db.execute(runs.delete().where(runs.c.trace_pk.in_(some)))
     traces.mark_recorded(db, [pk for pk, change in changes.items() if change.old is None])
     tally = Tally()
-    run_rows, score_rows = [], []
-    for trace_pk, change in changes.items():
+    for change in changes.values():
         tally.change(change.old, change.new)
-        run_row, its_score_rows = _rows_of(trace_pk, change.new)
+    bodies = [pack(change.new) for change in changes.values()]
+    run_rows, score_rows = [], []
+    for (trace_pk, change), body in zip(changes.items(), bodies, strict=True):
+        run_row, its_score_rows = _rows_of(trace_pk, change.new, body)
         run_rows.append(run_row)
         score_rows += its_score_rows
     insert_rows(db, runs, run_rows)
@@ -155,11 +157,16 @@ def open_ledger(body: bytes) -> Ledger:
     return _decode(unpack(body))
 
 
-def _rows_of(trace_pk: int, ledger: Ledger) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+def _rows_of(
+    trace_pk: int, ledger: Ledger, body: bytes
+) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     run = ledger.run
     closed_ms = to_ms(run.closed_at)
     started_ms = closed_ms if run.started_at is None else to_ms(run.started_at)
-    failing = [o for o in ledger.newest().values() if is_failing(o.value, o.label)]
+    failing = [o for o in ledger.outcomes if o.label != "pass" and is_failing(o.value, o.label)]
+    if failing:
+        newest = ledger.newest()
+        failing = [o for o in failing if newest[o.scorer_id] is o]
     run_row = {
         "trace_pk": trace_pk,
         "project": run.project,
@@ -167,11 +174,13 @@ def _rows_of(trace_pk: int, ledger: Ledger) -> tuple[dict[str, Any], list[dict[s
         "closed_ms": closed_ms,
         "is_agent_run": run.is_agent_run,
         "failing": bool(failing),
-        **{name: getattr(run, name) for name in BUILT_IN_LABELS},
+        "service": run.service,
+        "environment": run.environment,
+        "release": run.release,
         "labels": to_text(run.labels) if run.labels else None,
         "session_id": run.session_id,
         "experiment_id": run.experiment_id,
-        "ledger": pack(ledger),
+        "ledger": body,
     }
     return run_row, [
         {

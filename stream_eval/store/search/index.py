@@ -2,6 +2,7 @@
 
 from base64 import b32encode
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from hashlib import blake2b
 
 from sqlalchemy import ColumnElement, Connection, and_, func, select, text
@@ -12,7 +13,8 @@ from stream_eval.store.search.tables import FULL_TEXT_INDEX, run_words
 MAX_TERMS = 50_000  # of one run: a tsvector holds 1 MB
 
 _HASH_BYTES = 5
-_HASH_CHARACTERS = 8
+_MAX_REMEMBERED_TERMS = 20_000
+_MAX_REMEMBERED_LENGTH = 24
 
 _NEWEST_IN_SQLITE = text(
     f"SELECT rowid FROM {FULL_TEXT_INDEX} WHERE {FULL_TEXT_INDEX} MATCH :wanted "
@@ -38,11 +40,27 @@ _POSTGRES_SETTINGS = select(
 )
 
 
-def hashed(project: str, terms: Iterable[str]) -> list[str]:
+class _Hashes(dict[str, str]):
     """By project, so that what is common in one does not slow the search of another."""
-    digests = (blake2b(f"{project} {t}".encode(), digest_size=_HASH_BYTES).digest() for t in terms)
-    joined = b32encode(b"".join(digests)).decode()
-    return [joined[at : at + _HASH_CHARACTERS] for at in range(0, len(joined), _HASH_CHARACTERS)]
+
+    def __init__(self, project: str) -> None:
+        self._project = project
+
+    def __missing__(self, term: str) -> str:
+        digest = blake2b(f"{self._project} {term}".encode(), digest_size=_HASH_BYTES).digest()
+        if len(self) >= _MAX_REMEMBERED_TERMS:
+            self.clear()
+        spelt = b32encode(digest).decode()
+        if len(term) <= _MAX_REMEMBERED_LENGTH:
+            self[term] = spelt
+        return spelt
+
+
+_hashes_of = lru_cache(maxsize=8)(_Hashes)
+
+
+def hashed(project: str, terms: Iterable[str]) -> list[str]:
+    return list(map(_hashes_of(project).__getitem__, terms))
 
 
 def words_of(project: str, terms: set[str]) -> str:

@@ -25,9 +25,11 @@ class Recent:
         self._times_ms: dict[bytes, int] = dict(db.execute(_SINCE, {"since_ms": since_ms}).all())
 
     def covers(self, run: RunFacts, arrived_ms: int, user_id: str | None = None) -> bool:
+        if not self._times_ms:
+            return False
         names: dict[Kind, str | None]
         names = {"trace": run.trace_id, "session": run.session_id, "user": user_id}
-        return bool(self._times_ms) and any(
+        return any(
             name and self._times_ms.get(_digest(run.project, kind, name), -1) >= arrived_ms
             for kind, name in names.items()
         )

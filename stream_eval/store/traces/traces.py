@@ -14,8 +14,10 @@ from sqlalchemy import Connection, bindparam, func, select
 from stream_eval.model.chunk import Chunk
 from stream_eval.model.completion import Completion
 from stream_eval.model.labels import as_texts, to_text
-from stream_eval.model.packing import unpack
-from stream_eval.model.run import RunSummary
+from stream_eval.model.packing import pack, unpack
+from stream_eval.model.report import shared_fields
+from stream_eval.model.run import Run, RunSummary
+from stream_eval.model.search import said_in
 from stream_eval.store.engine.bulk import insert_rows, replace_rows, update_rows
 from stream_eval.store.engine.sql import slices
 from stream_eval.store.traces.tables import IS_UNRECORDED, chunks, run_attributes, summaries, traces
@@ -120,6 +122,12 @@ class Closing(Struct, gc=False):
     said: bytes | None = None  # for the index of words
     repacked: list[bytes] = []  # to stand for all of its chunks
     waits_for: list[str] = []  # users' scorers that have yet to see the run
+    is_searchable: bool = True  # False spares a look into the summary, for a user or attributes
+
+    def summarise(self, run: Run, *, with_said: bool) -> None:
+        self.summary = pack(shared_fields(run, RunSummary))
+        self.said = pack(said_in(run)) if with_said else None
+        self.is_searchable = bool(run.user_id or run.attributes)
 
 
 def find(
@@ -179,7 +187,7 @@ def close(db: Connection, closings: Sequence[Closing]) -> set[int]:
     """
     current = find(db, ((c.row.project, c.row.trace_id) for c in closings), lock=True)
     changes = []
-    bodies: list[dict[str, Any]] = []
+    bodies, searchable = [], []
     for closing in closings:
         seen = closing.row
         row = current.get((seen.project, seen.trace_id))
@@ -196,9 +204,10 @@ def close(db: Connection, closings: Sequence[Closing]) -> set[int]:
         changes.append(row)
         if closing.summary is not None:
             bodies.append({"trace_pk": row.id, "body": closing.summary})
+            if closing.is_searchable:
+                searchable.append((row.id, _decode_searchable(unpack(closing.summary))))
     _update(db, changes, _SET_BY_CLOSING)
     replace_rows(db, summaries, bodies)
-    searchable = ((row["trace_pk"], _decode_searchable(unpack(row["body"]))) for row in bodies)
     replace_rows(db, run_attributes, attribute_rows(searchable))
     return {row.id for row in changes}
 
