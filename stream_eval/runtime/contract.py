@@ -59,8 +59,13 @@ class Transport(Protocol):
     async def publish(self, topic: str, messages: Sequence[Outgoing]) -> None:
         """Returns once all are durable. Equal keys keep their order. Raises Unavailable."""
 
-    async def consume(self, group: str, topic: str, stage: Stage) -> None:
-        """Feeds the stage until cancelled. An exception in it, but for Unavailable, escapes."""
+    async def consume(
+        self, group: str, topic: str, stage: Stage, *, can_wait: bool = False
+    ) -> None:
+        """Feeds the stage until cancelled. An exception in it, but for Unavailable, escapes.
+
+        If its records `can_wait`, a trickle of them may be held for a tick, to share its commits.
+        """
 
 
 async def finish_if_cancelled(work: Awaitable[None]) -> None:

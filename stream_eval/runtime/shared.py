@@ -55,9 +55,10 @@ class Shared:
 
         self.health.report(name, "starting", quietly=True)
         await self.health.persist(name, start)
+        can_wait = topic == self.topics.spans  # they have a quiet period ahead of them anyway
         async with asyncio.TaskGroup() as tasks:
             repeat = self.health.repeat(
                 f"{name} partitions", _PARTITIONS_SECONDS, expect_partitions
             )
             tasks.create_task(repeat)
-            await self.transport.consume(name, topic, watched)
+            await self.transport.consume(name, topic, watched, can_wait=can_wait)

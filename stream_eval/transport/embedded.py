@@ -60,7 +60,9 @@ class EmbeddedTransport:
         writing.add_done_callback(partial(self._wake, topic))
         await asyncio.shield(writing)
 
-    async def consume(self, group: str, topic: str, stage: Stage) -> None:
+    async def consume(
+        self, group: str, topic: str, stage: Stage, *, can_wait: bool = False
+    ) -> None:
         appended, clock = self._appended[topic], asyncio.get_running_loop().time
         appended.set()
         while True:

@@ -29,9 +29,10 @@ async def run_agent(
     on_joined: Callable[[], None],
     settings: dict[str, Any],
     session_timeout_seconds: float,
+    can_wait: bool,
 ) -> None:
     """Runs until cancelled. Raises Unavailable if the consumer fails, or the stage's own error."""
-    app = BatchApp(group_id, settings, session_timeout_seconds)
+    app = BatchApp(group_id, settings, session_timeout_seconds, can_wait=can_wait)
     failure: asyncio.Future[None] = asyncio.Future()
 
     async def work_on(of_one_partition: Iterable[Delivery]) -> None:

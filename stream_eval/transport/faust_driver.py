@@ -33,7 +33,9 @@ logging.getLogger(__name__).setLevel(logging.CRITICAL)
 
 _TICK_SECONDS = 0.2
 _GATHER_SECONDS = 0.05  # records that come this close together share a batch and its commits
-_FETCH_WAIT_MS = 200
+_FETCH_WAIT_MS = 300
+# The broker holds a fetch until it has this much. A pause here would leave the batch's clock stale.
+_WORTH_FETCHING_BYTES = 2**20
 _BUSY_WAIT_SECONDS = 1
 _COMMIT_TIMEOUT_SECONDS = 3
 # Faust drops an event whose offset is below one that it has seen, as after a rewind.
@@ -86,6 +88,7 @@ class _Thread(driver.AIOKafkaConsumerThread):
             auto_offset_reset="earliest",
             isolation_level="read_uncommitted",
             fetch_max_wait_ms=_FETCH_WAIT_MS,
+            fetch_min_bytes=_WORTH_FETCHING_BYTES if self.app.can_wait else 1,
             fetch_max_bytes=16 * 2**20,
             max_partition_fetch_bytes=2 * 2**20,
             max_poll_interval_ms=2**31 - 1,  # a stage waits out a database outage of any length
@@ -238,7 +241,12 @@ class BatchApp(faust.App):
         enable_sensors = False
 
     def __init__(
-        self, group_id: str, client_settings: dict[str, Any], session_timeout_seconds: float
+        self,
+        group_id: str,
+        client_settings: dict[str, Any],
+        session_timeout_seconds: float,
+        *,
+        can_wait: bool,
     ) -> None:
         super().__init__(
             group_id,
@@ -256,6 +264,7 @@ class BatchApp(faust.App):
             broker_session_timeout=session_timeout_seconds,
         )
         self.client_settings = client_settings
+        self.can_wait = can_wait
         self.inbox: asyncio.Queue[Any] | None = None
         self.idle = asyncio.Event()
         self.idle.set()

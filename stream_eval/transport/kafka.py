@@ -78,7 +78,9 @@ class KafkaTransport:
             for acknowledgement in acknowledgements:
                 acknowledgement.cancel()
 
-    async def consume(self, group: str, topic: str, stage: Stage) -> None:
+    async def consume(
+        self, group: str, topic: str, stage: Stage, *, can_wait: bool = False
+    ) -> None:
         self._health.report(group, "joining its consumer group", quietly=True)
         group_id = self._config.topic_prefix + group
         while True:
@@ -91,6 +93,7 @@ class KafkaTransport:
                     on_joined=lambda: self._health.report(group, None),
                     settings=await with_answering_broker(self._settings),
                     session_timeout_seconds=self._config.session_timeout_seconds,
+                    can_wait=can_wait,
                 )
             except Unavailable as outage:
                 self._health.report(group, str(outage))

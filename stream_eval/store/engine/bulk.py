@@ -7,6 +7,7 @@ the names of our own tables and columns are ever written into the SQL.
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from itertools import chain
 from typing import Any
 
@@ -89,18 +90,23 @@ def _as_values(rows: Rows) -> Iterator[tuple[str, tuple[Any, ...]]]:
 
 
 def _as_json(table: Table, rows: Rows) -> Iterator[tuple[str, tuple[Any, ...]]]:
+    document = msgspec.json.encode(rows).decode()
+    if "\\u0000" in document:  # as the TEXT type does: PostgreSQL refuses NUL
+        document = _ESCAPED_NUL.sub(lambda found: found[1] or "\ufffd", document)
+    yield _json_source(table, *rows[0]), (document, len(rows))
+
+
+@cache
+def _json_source(table: Table, *names: str) -> str:
     selected, declared = [], []
-    for name in rows[0]:
+    for name in names:
         kind = table.c[name].type
         is_binary = isinstance(kind, LargeBinary)
         selected.append(f"decode(\"{name}\", 'base64')" if is_binary else f'"{name}"')
         declared.append(f'"{name}" {"text" if is_binary else kind.compile(_POSTGRES)}')
-    document = msgspec.json.encode(rows).decode()
-    if "\\u0000" in document:  # as the TEXT type does: PostgreSQL refuses NUL
-        document = _ESCAPED_NUL.sub(lambda found: found[1] or "\ufffd", document)
     records = f"json_to_recordset(%s::json) AS records ({', '.join(declared)})"
     # Without the limit the planner expects 100 rows, and would scan a table to update ten.
-    yield f"SELECT {', '.join(selected)} FROM {records} LIMIT %s", (document, len(rows))
+    return f"SELECT {', '.join(selected)} FROM {records} LIMIT %s"
 
 
 def _insert(table: Table, rows: Rows) -> str:
@@ -113,4 +119,4 @@ def _split(table: Table, rows: Rows) -> tuple[list[str], list[str]]:
 
 
 def _quoted(names: Sequence[str]) -> str:
-    return ", ".join(f'"{name}"' for name in names)
+    return '"' + '", "'.join(names) + '"'
