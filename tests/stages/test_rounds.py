@@ -44,6 +44,24 @@ async def test_a_quiet_project_does_not_wait_behind_a_flood(database, monkeypatc
     assert (await save(pipeline, 10, [], 10)).count == 0
 
 
+async def test_a_trace_that_cannot_be_read_costs_its_neighbours_nothing(database, monkeypatch):
+    read_runs = reading.read_runs
+
+    def read_or_raise(traces, config):
+        runs = read_runs(traces, config)
+        if any(run.answer == "strange" for run in runs):
+            raise KeyError
+        return runs
+
+    monkeypatch.setattr(reading, "read_runs", read_or_raise)
+    pipeline, strange = Pipeline(database), AgentRun("strange")
+    await save(pipeline, 0, [AgentRun(), strange, AgentRun()], 0)
+    await pipeline.advance(10)
+    unscored = [card for card in pipeline.cards if not card["scores"]]
+    assert (len(pipeline.cards), [card["trace_id"] for card in unscored]) == (3, [strange.trace_id])
+    assert unscored[0]["skipped"][0]["reason"] == "the trace could not be read (KeyError)"
+
+
 async def test_only_the_killer_among_many_is_set_aside(database, monkeypatch):
     read_runs = reading.read_runs
 

@@ -81,7 +81,7 @@ class Log:
         await self.transport.publish(self.topic, messages)
 
     @asynccontextmanager
-    async def reading(self, before=None):
+    async def reading(self, before=None, **options):
         reader = Reader(before)
-        async with running(self.transport.consume("stage", self.topic, reader)):
+        async with running(self.transport.consume("stage", self.topic, reader, **options)):
             yield reader

@@ -92,6 +92,15 @@ async def test_the_clock_advances_when_idle_and_never_passes_a_waiting_record(lo
     assert reader.batches[-1].lag == 0
 
 
+async def test_a_lone_record_that_can_wait_is_delivered_and_the_clock_goes_on(log):
+    async with log.reading(can_wait=True) as reader:
+        await reader.catches_up()
+        await log.publish([(b"key", b"only")])
+        await reader.has(1)
+        await reader.catches_up()
+    assert reader.values == [b"only"]
+
+
 async def test_a_record_of_the_largest_size_gets_through(log):
     value = uuid.uuid4().bytes * (900_000 // 16)
     async with log.reading() as reader:
