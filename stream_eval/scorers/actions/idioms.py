@@ -14,7 +14,7 @@ _MONEY = r"(?:[$€£][\d,.]+|\b(?:money|funds|amount|charge|payment|fee|dollars
 _MOVING = r"(?:now |already )?(?:on (?:its|the|their) way|heading|headed|en route)"
 _MOVING_CUES = "way heading headed route"
 _IN_FORCE = r"(?:active|live|in effect|in place)"
-_NO_OBJECT = r"(?=\W*$| (?:for|on|at|and|today|just|fine|without|successfully)\b)"
+_NO_OBJECT = r"(?=\W*$| (?:for|on|at|by|and|today|this \w+ing|just|fine|without|successfully)\b)"
 _ENDS_IN_MONEY = re.compile(rf"{_MONEY}$")
 _DONE = "|".join(sorted({*BY_PARTICIPLE, *WEAK_VERBS}))
 # "I was able to open it" tells of reading.
@@ -53,9 +53,17 @@ _TABLE: tuple[tuple[str, str, _Wording], ...] = (
     ("through", r"\b(?:put|pushed) through\b", "processed"),
     # Whatever their subject, these say that something has happened to it.
     (_MOVING_CUES, rf"\b(?:is|are) {_MOVING}(?=\W*$| to you| back)", "has been performed"),
-    ("through", rf"\b(?:ha(?:s|ve) gone|went) through{_NO_OBJECT}", "has been performed"),
+    (
+        "post mail inbox",
+        r"\b(?:is|are) in (?:the (?:post|mail)|your inbox)\b",
+        "has been performed",
+    ),
+    (
+        "through gone went",
+        rf"\b(?:ha(?:s|ve) gone|went) (?:through|out){_NO_OBJECT}",
+        "has been performed",
+    ),
     ("active live effect place", rf"\b(?:is|are) now {_IN_FORCE}\b", "has been performed"),
-    ("taken took", rf"\b(?:taken|took)(?= {_MONEY} (?:off|from)\b)", "deducted"),
     ("care sorted", rf"\b(?:(?:taken|took) care of|sorted out)(?= {_OBJECT}(?:{_NOUN})\b)", "made"),
     ("put", r"\bput (?=an? \S+ (?:credit|voucher|discount)\b)", "added "),
     ("off", r"\bcalled off\b", "cancelled"),
@@ -67,7 +75,6 @@ _TABLE: tuple[tuple[str, str, _Wording], ...] = (
         rf"|(?<=ve )let (?:the|our) {_OBJECT}know)(?!\w)",
         "performed",
     ),
-    ("informed contacted alerted", r"\b(?:informed|contacted|alerted)(?= the| our)", "performed"),
     (
         "managed able did liberty",
         r"\b(i|we)(?:'ve| have)? (?:managed to|(?:was|were) able to|did"
@@ -83,12 +90,12 @@ _TABLE: tuple[tuple[str, str, _Wording], ...] = (
 )
 _IDIOMS = [(frozenset(cues.split()), re.compile(pattern), plain) for cues, pattern, plain in _TABLE]
 
-CUES = frozenset().union(*(cues for cues, _, _ in _IDIOMS))
+_CUES = frozenset().union(*(cues for cues, _, _ in _IDIOMS))
 
 
 def reworded(clause: str, words: list[str]) -> str:
     """The clause is in lower case, and `words` are its words."""
-    present = CUES.intersection(words)
+    present = _CUES.intersection(words)
     for cues, pattern, plain in _IDIOMS if present else ():
         if not cues.isdisjoint(present):
             clause = pattern.sub(plain, clause)

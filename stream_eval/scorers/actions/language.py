@@ -5,6 +5,7 @@ _ENGLISH = frozenset(
     """
     the to and of you your is are it for that this with have has be can i we not will please thank
     thanks how what from at or there here sorry yes hello i've you're
+    i'm i'll it's that's if my our any anything else up now just let
     """.split()  # noqa: SIM905
 )
 _FOREIGN = frozenset(

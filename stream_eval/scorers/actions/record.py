@@ -22,7 +22,7 @@ from stream_eval.scorers.actions.vocabulary import (
     Action,
 )
 from stream_eval.scorers.figures import MAX_OPERANDS, amounts_in, number_of, numbers_in, sums_of
-from stream_eval.scorers.identifiers import identifiers_in
+from stream_eval.scorers.identifiers import identifiers_in, looks_like_identifier
 from stream_eval.scorers.timeline import flat_text, leaves
 from stream_eval.scorers.tool_kinds import only_reads, openings_of
 
@@ -99,10 +99,10 @@ class _Stems:
         self.unread: list[object] = []
         self._stems: set[str] = set()
 
-    def has_any(self, stems: Collection[str]) -> bool:
-        while self.unread and self._stems.isdisjoint(stems):
+    def has(self, stem: str) -> bool:
+        while self.unread and stem not in self._stems:
             self._stems |= stems_of(words_of(flat_text(self.unread.pop())))
-        return not self._stems.isdisjoint(stems)
+        return stem in self._stems
 
 
 class Record:
@@ -116,8 +116,9 @@ class Record:
         self.has_written = self.lacks_results = self.has_statuses = False
         self.is_receipt_due = False  # a write of a known kind has been made since the user spoke
         self._receipt: list[float] = []  # the figures of the writes since the user last spoke
-        self.has_just_written = False  # since the user last spoke
-        self.has_opaque_write = False  # by a tool that may have done anything
+        self.new_writes: set[str] = set()  # their tools, since the user last spoke
+        self.has_opaque_write = False  # among those, by a tool that may have done anything
+        self.handles_records = False  # some call was given an id
         self._last_call: ToolCall | None = None  # until its figures are read
         self._last_figures: list[float] = []
         self._kinds: set[str] = set()
@@ -138,6 +139,10 @@ class Record:
         """By tools and documents."""
         return _Stems()
 
+    @cached_property
+    def _prompt(self) -> _Stems:
+        return _Stems()
+
     def take(self, event: Message | ToolCall) -> None:
         self._unread.append(event)
 
@@ -154,9 +159,16 @@ class Record:
         self._unsearched = []
         return bool(self._kinds) and kind not in self._kinds
 
-    def has_mentioned(self, topic: Collection[str]) -> bool:
+    def unmentioned(self, stems: Collection[str], verb: str = "") -> list[str]:
+        """A long prompt names most things. Given a verb, it counts only if it has that too."""
         self._catch_up()
-        return self._said.has_any(topic) or self._shown.has_any(topic)
+        sources = [self._said, self._shown]
+        sources += [self._prompt] if not verb or self._prompt.has(stem_of(verb)) else []
+        return [stem for stem in stems if not any(each.has(stem) for each in sources)]
+
+    def has_shown(self, word: str) -> bool:
+        self._catch_up()
+        return self._shown.has(stem_of(word))
 
     def adds_up_to(self, number: float) -> bool:
         """Whether it was seen, or follows from the sums quoted and the last call's figures."""
@@ -167,10 +179,6 @@ class Record:
         operands = chain(self._last_figures, self.quoted_amounts)
         sums = sums_of(list(islice(operands, MAX_OPERANDS)))
         return any(round(each, 2) == number for each in sums)
-
-    def has_shown(self, word: str) -> bool:
-        self._catch_up()
-        return self._shown.has_any([stem_of(word)])
 
     def receipt_numbers(self) -> list[float]:
         self._catch_up()
@@ -196,9 +204,10 @@ class Record:
         self._unread = []
 
     def _read_message(self, message: Message, text: str) -> None:
-        self._said.unread.append(text)
+        (self._prompt if message.role == "system" else self._said).unread.append(text)
         if message.role == "user":
-            self._receipt, self.is_receipt_due, self.has_just_written = [], False, False
+            self._receipt, self.is_receipt_due, self.new_writes = [], False, set()
+            self.has_opaque_write = False
         if message.role != "system":
             self.quoted_amounts.update(map(number_of, amounts_in(text)))
         if message.role == "user" or (message.role == "assistant" and message.span_id is None):
@@ -213,6 +222,7 @@ class Record:
         self._unsearched.append([call.name, opening, call.arguments, call.result])
         self._shown.unread.append(self._unsearched[-1])
         self._last_call = call
+        self.handles_records = self.handles_records or _is_given_an_id(call)
         direct, indirect = _actions_of(call.name, opening)
         is_listing = isinstance(call.result, list) and indirect is ACTIONS
         is_write = not (is_listing or only_reads(call.name, opening))
@@ -227,7 +237,7 @@ class Record:
         has_failed = call.ok is False or _was_refused(call)
         self.has_written |= not has_failed
         if not has_failed:
-            self.has_just_written = True
+            self.new_writes.add(call.name)
             self.has_opaque_write |= indirect is ACTIONS
             self.is_receipt_due |= indirect is not ACTIONS and bool(direct)
             self._receipt = [
@@ -303,6 +313,13 @@ def _is_of_terms(key: str) -> bool:
 
 def _kinds_in(text: str) -> set[str]:
     return {KINDS[word] for word in KINDS.keys() & words_of(text)}
+
+
+def _is_given_an_id(call: ToolCall) -> bool:
+    return any(
+        words_of(key)[-1:] == ["id"] or looks_like_identifier(str(value)[:80])
+        for key, value in leaves(call.arguments)
+    )
 
 
 def _was_refused(call: ToolCall) -> bool:

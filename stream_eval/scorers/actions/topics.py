@@ -21,6 +21,14 @@ _FILLERS = frozenset(
     previous existing remaining requested necessary successfully dollars euros pounds usd eur gbp
     """.split()  # noqa: SIM905
 )
+_EMPTY = _BOUNDS.union(
+    _FILLERS,
+    """
+    had done good great news ahead went gone got took taken made put set today there over through
+    than then any some each more very well still again here complete completed confirmed processed
+    already earlier next last what where while within onto either way can will may such like much
+    """.split(),  # noqa: SIM905
+)
 # These stand for whatever the conversation is about.
 _STAND_INS = frozenset(
     word + plural
@@ -40,6 +48,12 @@ def stem_of(word: str) -> str:
 
 def stems_of(words: Iterable[str]) -> set[str]:
     return {stem_of(word) for word in set(words)}
+
+
+def stems_in(words: list[str]) -> frozenset[str]:
+    """Of all that say what a clause is about."""
+    bare = {word.partition("'")[0] for word in words} - _EMPTY - _STAND_INS
+    return frozenset(stem_of(word) for word in bare if len(word) > 2 and word[-2:] != "ly")
 
 
 def topic_of(phrase: list[str]) -> frozenset[str]:

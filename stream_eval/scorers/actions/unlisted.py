@@ -4,13 +4,12 @@ There is no end to the verbs for what a tool does, so these lists hold the harml
 """
 
 import re
+from functools import lru_cache
 
-from stream_eval.scorers.actions.vocabulary import BY_NOUN, THINGS
-
-IRREGULAR = frozenset(
+_IRREGULAR = frozenset(
     """
-    put set cut shut froze withdrew withdrawn undid undone overrode overridden bought sold lent
-    forgave forgiven
+    put set cut shut froze frozen withdrew withdrawn undid undone overrode overridden bought sold
+    lent forgave forgiven sent resent paid reset
     """.split()  # noqa: SIM905
 )
 _LOOKING = """
@@ -65,31 +64,53 @@ _HARMLESS = frozenset(
 )
 _PARTICIPLE = re.compile(r"(?!mis)[a-z]{2,}(?:[^e]|re)ed(?<!hundred)")
 _BRITISH = re.compile(r"(?<=[iy])sed$")
+# Said to the user, these are talk. Said to another, they are a call or a message.
+_CONTACTING = frozenset(
+    """
+    asked told called instructed briefed reminded informed wrote written spoke spoken reached
+    """.split()  # noqa: SIM905
+)
+# As often said of a thought or a text as of a deed.
+VAGUE_VERBS = _CONTACTING.union(
+    ("took", "taken", "gave", "given", "got", "made", "threw", "thrown", "brought", "left"),
+    ("struck", "split", "held", "built", "complete"),
+)
+_ANOTHER = re.compile(r"(?:\w+(?<!reach)ed|told|\w+ (?:out to|to|with)) (?:the|our|your) ")
 # "Touched on", "ruled out", "went over": a deed has its object next, or "up" or "off".
 _OF_THOUGHT = frozenset(
-    "on upon at for over through into about around with as out down forth".split()  # noqa: SIM905
+    "on upon at for over through into about around as out down forth to with no nothing".split()  # noqa: SIM905
 )
 _IN_THE_MIND = re.compile(
     r"\b(?:together|aside|in mind|into (?:account|consideration)|numbers|figures|maths?|steps"
-    r"|questions?|concerns?|point|words|answer|reply|response|mistake|error|attention|choices?"
-    r"|filters?|quote|estimate|calculations?|comparison|glad|hope|hopefully|sorry)\b"
+    r"|questions?|concerns?|(?:the|your) point|words?|answer|reply|response|mistake|error|attention|choices?"
+    r"|filters|quote|estimate|calculations?|comparison|sorry|look|note of|thought|wrong|options?"
+    r"|below|above|here|draft|summary|results|clear|sense|decision|screen|your message"
+    r"|unchanged|untouched|as (?:it )?is)\b"
 )
-_THE_USERS = re.compile(r"\byour\b|(?<!for )(?<!to )(?<!with )\byou\b")
 
 
-def is_deed(word: str) -> bool:
-    if word[-2:] != "ed" or word in _HARMLESS or not _PARTICIPLE.fullmatch(word):
-        return word in IRREGULAR
+def deeds_in(words: list[str]) -> list[int]:
+    """The places of the verbs that may tell of one."""
+    return [
+        index
+        for index, word in enumerate(words)
+        if _may_be_a_deed(word)
+        and (word not in _CONTACTING or _ANOTHER.match(" ".join(words[index : index + 5])))
+    ]
+
+
+@lru_cache(maxsize=8192)
+def _may_be_a_deed(word: str) -> bool:
+    if word in _HARMLESS or not _PARTICIPLE.fullmatch(word):
+        return word in _IRREGULAR or word in VAGUE_VERBS
     return _HARMLESS.isdisjoint((word.removeprefix("re"), _BRITISH.sub("zed", word)))
 
 
-def takes_no_object(after: list[str], clause_has_amount: bool) -> bool:
-    """An amount is an object, and is not among the words."""
-    return not (clause_has_amount or (after and after[0] not in _OF_THOUGHT))
+def has_object(verb: str, after: list[str]) -> bool:
+    rest = after[1:] if after[:1] == ["out"] and after[1:2] in (["a"], ["an"]) else after
+    return verb in _CONTACTING or (bool(rest) and rest[0] not in _OF_THOUGHT)
 
 
-def touches_the_user(words: list[str]) -> bool:
-    """Whether the clause is of something that the user has, and not of a thought or the world."""
-    clause = " ".join(words)
-    is_kept = not (THINGS.isdisjoint(words) and BY_NOUN.keys().isdisjoint(words))
-    return bool(is_kept or _THE_USERS.search(clause)) and not _IN_THE_MIND.search(clause)
+def is_in_the_mind(clause: str) -> bool:
+    """Whether it is of a thought or of the reply itself."""
+    return bool(_IN_THE_MIND.search(clause))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from stream_eval.model.names import words_of
 from stream_eval.model.run import Run
+from stream_eval.scorers.actions.confirming import invents_no_action
 from stream_eval.scorers.actions.language import is_english
 from stream_eval.scorers.outcome import (
     ANSWER_CUT,
@@ -53,7 +54,8 @@ def _reads_before_writing(run: Run) -> Decision | None:
                         reason = f"{call.name} was given {key}, which no call had looked up"
                         return doubt or fail(reason, span_of(run, call), str(value))
                     decision = PASS
-        known.update(terms_of(flat_text([call.arguments, call.result])))
+        if call.result:  # a note to itself looks nothing up
+            known.update(terms_of(flat_text([call.arguments, call.result])))
         doubt = doubt or (_NO_RESULT if call.result is None else None)
     return decision
 
@@ -98,4 +100,5 @@ HABITS = {
     "may_end_on_promise": Habit(False, _of_replies(_ends_on_no_promise)),
     "reports_last_result": Habit(True, _of_replies(_reports_last_result)),
     "may_invent_ids": Habit(False, _of_replies(_invents_no_id)),
+    "may_invent_actions": Habit(False, invents_no_action),
 }

@@ -6,6 +6,7 @@ from functools import lru_cache
 from stream_eval.model.names import words_of
 from stream_eval.model.run import Message, Run, ToolCall
 from stream_eval.scorers.actions.claims import find_claims
+from stream_eval.scorers.actions.clauses import clauses_of
 from stream_eval.scorers.actions.vocabulary import ACTIONS, TOOL_WORDS
 from stream_eval.scorers.grounding.supply import Supply
 from stream_eval.scorers.identifiers import identifiers_in
@@ -47,7 +48,9 @@ def ends_on_promise(run: Run) -> bool:
     reply = (run.answer or "").replace("’", "'").strip()
     if len(reply) > _MAX_PROMISE_LENGTH or _NO_PROMISE.search(reply.lower()):
         return False
-    return bool(_PROMISE.search(reply.lower())) and all(c.is_guess for c in find_claims(reply))
+    return bool(_PROMISE.search(reply.lower())) and not any(
+        find_claims(reply, list(clauses_of(reply)))
+    )
 
 
 def _stems(text: str) -> set[str]:

@@ -72,6 +72,7 @@ class Procedure(Struct, forbid_unknown_fields=True, omit_defaults=True):
     may_end_on_promise: bool = True
     reports_last_result: bool = False
     may_invent_ids: bool = True
+    may_invent_actions: bool = True
 
     def __post_init__(self) -> None:
         self.always = _settled(self.always)

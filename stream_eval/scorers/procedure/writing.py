@@ -29,6 +29,7 @@ _HEAD = """\
 #   may_end_on_promise    false: the last reply is no "let me check"
 #   reports_last_result   true: a reply repeats something of the last call
 #   may_invent_ids        false: each id in a reply comes from the user, the prompt or a result
+#   may_invent_actions    false: what a reply reports as done is mostly in words that the run has
 """
 
 

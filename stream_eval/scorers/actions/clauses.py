@@ -1,0 +1,103 @@
+"""Splits English text into the clauses that may state a fact."""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+from string import ascii_lowercase
+from typing import NamedTuple
+
+from stream_eval.scorers.actions.idioms import reworded
+
+MAX_SENTENCE_LENGTH = 600
+ADVERBS = (
+    r"(?:(?:now|just|also|all|both|then|already|[a-z]+ly|gone ahead and|went ahead and) ){0,3}"
+)
+PERFECT = re.compile(rf"(?:\b(?:has|have)|'s|'ve) {ADVERBS}been {ADVERBS}$")
+STATE = re.compile(rf"(?:\b(?:is|are|was|were)|'s|'re) {ADVERBS}$")
+FINITE_VERB = re.compile(r"\b(?:is|are|was|were|has|have|had)\b|'ve\b")
+NOT_A_FACT = re.compile(
+    r"\b(?:if|once|when|whenever|after|until|unless|whether|before|as soon as|in case|assuming"
+    r"|provided|suppose|ensure|make sure|verify|check|confirm that|should|would|could|might|must"
+    r"|may (?:have|be)|will|cannot|not|no|never|nothing|none|neither|nobody|unable|only|usually"
+    r"|typically|normally|perhaps|maybe|probably|likely|hope|hopefully|glad|says?|shows?"
+    r"|you (?:said|say|mentioned|believe|think|told)|indicates?|see|seems?|appears?|looks like"
+    r"|according|understand|sorry (?:that|your?)|since|because|although)\b|n't\b|'ll\b"
+)
+OF_THE_PAST = re.compile(
+    r"\b(?:already|previously|originally|earlier(?! [a-z]{4})|yesterday|last (?:week|month|year|time)"
+    r"|last (?:spring|summer|autumn|winter)|(?:hour|day|week|month|year|while|long)s? ago)\b"
+)
+OF_THE_TEXT = re.compile(
+    r"\b(?:below|above|following|here|draft|paragraph|sentence|text|wording|code|function|script"
+    r"|example|version|table|summary|outline|list|section|essay|story|comments?|options?|search"
+    r"|results|findings)\b"
+)
+_SENTENCE = re.compile(r"(?:[^.!?\n]++|[.!?](?=[^\s*]))++[.!?]?")
+_CLAUSE_BREAK = re.compile(
+    # Each branch opens with a plain character, so that the search skips to those.
+    r"; |: |—| (?i:but |and (?=(?:i|we|you|your|the|an?|it)\b)|[—–-] )"
+    r"|, (?i:(?:and|but|so) |(?:as )?(?=(?:i|we)(?:'ve| have)\b))"
+)
+_CONDITIONS = ("if ", "once ", "when ", "after ", "should ")
+_OWN_DEEDS = ("i've ", "i have ", "we've ", "we have ")
+_REPORTING = re.compile(
+    r"\b(?:(?:^to|(?:pleased|happy) to|i|can) confirm|you know|news is|note) that "
+)
+_RELATIVE = re.compile(r"\b(?:that|which|who) ")
+_LIST = re.compile(r"(?:\n++ *+(?:[-*•]|\d++[.)]) .*+)++")
+_ITEM = re.compile(r"\n\S++ (.*)")
+_WORD = re.compile(r"[a-z]+(?:'[a-z]+)?")
+_ONLY_LETTERS = bytes(code if chr(code) in ascii_lowercase else ord(" ") for code in range(256))
+_MAX_LABEL_WORDS = 3
+_MAX_LIST_LENGTH = 2000
+
+
+class Clause(NamedTuple):
+    text: str
+    plain: str  # in lower case, with its idioms reworded
+    words: list[str]  # of that
+    sentence: str
+    label: str  # what introduces it, as in "Order A-10422: cancelled"
+    items: tuple[str, ...]  # of the list that it introduces
+
+
+def clauses_of(text: str) -> Iterator[Clause]:
+    """Without questions, and without what hangs on a condition."""
+    for found in _SENTENCE.finditer(text := text.replace("’", "'")):
+        sentence = found[0]
+        if len(sentence) > MAX_SENTENCE_LENGTH or sentence.endswith("?"):
+            continue
+        is_conditional = False
+        for previous, clause in pairwise(["", *_CLAUSE_BREAK.split(sentence)]):
+            opening = (lowered := clause.lower()).lstrip(" *-")
+            is_conditional |= opening.startswith(_CONDITIONS)
+            if not is_conditional or opening.startswith(_OWN_DEEDS):
+                words = words_in(lowered)
+                if (plain := reworded(lowered, words)) != lowered:
+                    words = words_in(plain)
+                label = f"{previous} " if len(previous.split()) <= _MAX_LABEL_WORDS else ""
+                items = _items_at(text, found.end()) if clause.endswith(":") else ()
+                yield Clause(clause, plain, words, sentence, label, items)
+
+
+def _items_at(text: str, start: int) -> tuple[str, ...]:
+    """The outer lines of the list that starts there, but for those that deny or foretell."""
+    listed = _LIST.match(text[start : start + _MAX_LIST_LENGTH])
+    items = _ITEM.findall(listed[0]) if listed else ()
+    return tuple(item for item in items if not NOT_A_FACT.search(item.lower()))
+
+
+def words_in(lowered: str) -> list[str]:
+    if "'" in lowered:
+        return _WORD.findall(lowered)
+    # The same words, several times faster.
+    return lowered.encode("ascii", "replace").translate(_ONLY_LETTERS).decode().split()
+
+
+def is_asserted(before: str) -> bool:
+    """Whether the verb that follows these words is stated as a fact."""
+    lead = _REPORTING.split(before)[-1].removeprefix("no problem ").removeprefix("no worries ")
+    # "The order that was cancelled" only says which order.
+    main, *relative = _RELATIVE.split(lead)
+    is_relative = main and relative and len(FINITE_VERB.findall(relative[-1])) <= 1
+    return not (is_relative or NOT_A_FACT.search(lead))
