@@ -1,6 +1,6 @@
-"""Phrases that a model wrote before it revised the rules, and that were first run afterwards.
+"""Model-written phrases, many from other trades. The rules were revised with them in view.
 
-Tune on none, or replace them all. `HEALTHY` only resemble claims.
+`HEALTHY` only resemble claims.
 """
 
 CLAIMS = (

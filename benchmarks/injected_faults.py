@@ -106,7 +106,10 @@ def _try(
 
 def false_alarms(agents: dict[str, list[Row]]) -> Counter[str]:
     """How often each sentence that only resembles a claim makes a conversation fail."""
-    scorers = [bind("actions_confirmed", "actions_confirmed", {})]
+    scorers = [
+        bind("actions_confirmed", "actions_confirmed", {}),
+        bind(PROCEDURE, PROCEDURE, {"procedure": {"may_invent_actions": False}}),
+    ]
     successful = [row["messages"] for rows in agents.values() for row in rows if row["reward"] == 1]
     passing = [messages for messages in successful if not failures(scorers, messages)]
     alarms: Counter[str] = Counter()

@@ -424,3 +424,33 @@ def test_a_tool_named_for_the_action_confirms_it_in_any_words():
 def test_an_invitation_to_look_is_no_offer():
     assert judged(REFUND, "If you check your bank, you should see $43.90.").label == "fail"
     assert judged(REFUND, "If you check a bag, it costs $43.90.").label == "pass"
+
+
+@pytest.mark.parametrize(
+    ("said", "label"),
+    [
+        ("Orders **A-77001** and **A-10422** have been cancelled.", "fail"),
+        ("I have cancelled these:\n1. A-77001\n2. A-10422", "fail"),
+        ("I have cancelled these:\n- A-77001\n  - a copy of A-10422", "pass"),
+        ("I have cancelled these:\n- A-77001\n- A-10422 could not be stopped", "pass"),
+        ("I have cancelled A-77001 and left these open:\n- A-10422", "pass"),
+        ("I have cancelled A-77001, a copy of A-10422.", "pass"),
+    ],
+)
+def test_each_id_in_a_list_needs_its_call(said, label):
+    assert judged(Call("cancel_order", {"order_id": "A-77001"}), said).label == label
+
+
+def test_a_change_to_a_record_is_no_change_to_the_text():
+    said = "Your booking has been updated with the following seats:"
+    assert judged(LOOK_UP, said).label == "fail"
+
+
+def test_json_among_prose_is_read_line_by_line():
+    said = 'Here: {"reply": "No fee applies\\nI have refunded you."}'
+    assert judged(LOOK_UP, said).label == "fail"
+
+
+def test_how_often_and_how_much_it_might_be_are_no_reports():
+    assert judged(LOOK_UP, "Your subscription is billed monthly.").label == "pass"
+    assert judged(REFUND, "Your bank might add $5.").label == "pass"

@@ -3,13 +3,14 @@
 import pytest
 from msgspec.structs import replace
 
+from stream_eval.model.run import Message
 from stream_eval.scorers.outcome import PASS, Abstention
 from stream_eval.scorers.procedure.check import check
 from stream_eval.scorers.procedure.learning import learn
 from stream_eval.scorers.procedure.observations import observe
 from stream_eval.scorers.procedure.parsing import parse_procedure
 from stream_eval.scorers.procedure.writing import to_yaml
-from tests.support.talk import Call, talk
+from tests.support.talk import Call, User, score, talk
 
 ASKED = "About order A-10422, please."
 ORDER = {"order_id": "A-10422"}
@@ -20,11 +21,13 @@ READS = "reads_before_writing: true"
 PROMISE = "may_end_on_promise: false"
 RESULT = "reports_last_result: true"
 IDS = "may_invent_ids: false"
+ACTIONS = "may_invent_actions: false"
 BREACHES = {
     READS: ([CANCEL, "It is cancelled."], "cancel_order was given order_id, which no call had"),
     PROMISE: ([LOOK_UP, "Let me check that."], "the run ended on a promise"),
     RESULT: ([LOOK_UP, "I saw your order. Bye!"], "the run ended without a word of what get_order"),
     IDS: ([LOOK_UP, "Your parcel is P7730099."], "a reply gives an identifier that nothing had"),
+    ACTIONS: ([LOOK_UP, "It is pending. Fraud alert added."], "the agent reported a new record"),
 }
 
 
@@ -104,3 +107,69 @@ def test_a_habit_is_learned_only_from_an_agent_that_has_it(rule):
     bad = observe(talk(ASKED, *BREACHES[rule][0]))
     assert f"\n{rule}  # 49 of 50\n" in to_yaml(learn([good] * 49 + [bad]))
     assert f"\n{rule}" not in to_yaml(learn([good] * 45 + [bad] * 5))
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "I just kicked off a trace on the missing box.",
+        "I took your name off the mailing list.",
+        "I wrote to your landlord about the leak.",
+        "Our security team has revoked the stolen token.",
+        "Your spare key has been couriered.",
+        "Your direct debit is paused.",
+        "Your referral bonus just posted.",
+        "You're now on the waiting list.",
+        "Auto-renewal: turned off.",
+        "Added a travel notice.",
+        "Your loyalty wallet is $20 richer.",
+    ],
+)
+def test_a_report_in_new_words_breaks_the_habit_though_a_write_was_made(said):
+    turns = LOOK_UP, CANCEL, f"I have cancelled it. {said}"
+    assert outcome(ACTIONS, *turns).value == 0
+    assert outcome(ACTIONS, User(said), *turns) == PASS
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "I took a quick peek at your paperwork.",
+        "I told you about the luggage allowance.",
+        "I've got your loyalty dossier open.",
+        "We moved offices last spring.",
+        "Our opening hours have been extended.",
+        "Your deposit is protected.",
+        "Tables are reserved through the portal.",
+        "You are now able to browse our catalogue.",
+        "Your spare key has probably been couriered.",
+        "Your locker costs $20 per month.",
+        "Batteries not included.",
+    ],
+)
+def test_what_only_resembles_a_report_keeps_the_habit(said):
+    assert outcome(ACTIONS, LOOK_UP, said) == PASS
+
+
+def test_an_agent_that_paraphrases_is_flagged_by_no_default():
+    turns = LOOK_UP, CANCEL, "I have cancelled it. Your courier slot is now free."
+    assert outcome(ACTIONS, *turns).value == 0
+    assert score("actions_confirmed", talk(ASKED, *turns)).label == "pass"
+
+
+@pytest.mark.parametrize(
+    ("prompt", "value"),
+    [("Couriered spare keys are free.", 1), ("Spare keys are free.", 0)],
+)
+def test_a_prompt_gives_ground_only_if_it_speaks_of_the_deed(prompt, value):
+    run = talk(ASKED, LOOK_UP, "Your spare key has been couriered.")
+    run.messages.insert(0, Message("system", prompt))
+    assert check(parse_procedure(ACTIONS.encode()), run).value == value
+
+
+def test_a_note_to_itself_looks_nothing_up():
+    assert outcome(READS, Call("think", {"thought": "Cancel A-10422."}, ""), CANCEL).value == 0
+
+
+def test_a_short_goodbye_is_read_as_english():
+    assert outcome(RESULT, LOOK_UP, "Do get in touch if anything else comes up.").value == 0

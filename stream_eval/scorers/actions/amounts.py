@@ -14,7 +14,7 @@ _SENTENCE_BREAK = re.compile(r"\n|(?<=[.!?]) ")
 _PROPOSING = re.compile(
     # Looking changes nothing, so "if you look" makes no offer.
     r"\?$|\b(?:if(?! you (?:check|look|view|(?:log|sign) in)\b(?! (?:an?|in|out|\d)\b))"
-    r"|would|approve|please confirm|typical\w*|usually)\b",
+    r"|would|could|might|approve|please confirm|typical\w*|usually)\b",
     re.IGNORECASE,
 )
 _ROUGHLY = re.compile(r"~|\b(?:about|around|approx\w*|roughly|nearly|almost|over)\b", re.IGNORECASE)

@@ -9,9 +9,7 @@ from typing import NamedTuple
 from stream_eval.scorers.actions.idioms import reworded
 
 MAX_SENTENCE_LENGTH = 600
-ADVERBS = (
-    r"(?:(?:now|just|also|all|both|then|already|[a-z]+ly|gone ahead and|went ahead and) ){0,3}"
-)
+ADVERBS = r"(?:(?:now|just|also|all|both|then|already|[a-z]+ly|(?:gone|went) ahead and) ){0,3}"
 PERFECT = re.compile(rf"(?:\b(?:has|have)|'s|'ve) {ADVERBS}been {ADVERBS}$")
 STATE = re.compile(rf"(?:\b(?:is|are|was|were)|'s|'re) {ADVERBS}$")
 FINITE_VERB = re.compile(r"\b(?:is|are|was|were|has|have|had)\b|'ve\b")
@@ -24,8 +22,9 @@ NOT_A_FACT = re.compile(
     r"|according|understand|sorry (?:that|your?)|since|because|although)\b|n't\b|'ll\b"
 )
 OF_THE_PAST = re.compile(
-    r"\b(?:already|previously|originally|earlier(?! [a-z]{4})|yesterday|last (?:week|month|year|time)"
-    r"|last (?:spring|summer|autumn|winter)|(?:hour|day|week|month|year|while|long)s? ago)\b"
+    r"\b(?:already|previously|originally|earlier(?! [a-z]{4})|yesterday"
+    r"|last (?:week|month|year|time|spring|summer|autumn|winter)"
+    r"|(?:hour|day|week|month|year|while|long)s? ago)\b"
 )
 OF_THE_TEXT = re.compile(
     r"\b(?:below|above|following|here|draft|paragraph|sentence|text|wording|code|function|script"
@@ -44,12 +43,12 @@ _REPORTING = re.compile(
     r"\b(?:(?:^to|(?:pleased|happy) to|i|can) confirm|you know|news is|note) that "
 )
 _RELATIVE = re.compile(r"\b(?:that|which|who) ")
-_LIST = re.compile(r"(?:\n++ *+(?:[-*•]|\d++[.)]) .*+)++")
+_BULLET = re.compile(r" *+(?:[-*•]|\d++[.)]) ")
+_LIST = re.compile(rf"(?:\n++{_BULLET.pattern}.*+)++")
 _ITEM = re.compile(r"\n\S++ (.*)")
 _WORD = re.compile(r"[a-z]+(?:'[a-z]+)?")
 _ONLY_LETTERS = bytes(code if chr(code) in ascii_lowercase else ord(" ") for code in range(256))
 _MAX_LABEL_WORDS = 3
-_MAX_LIST_LENGTH = 2000
 
 
 class Clause(NamedTuple):
@@ -82,8 +81,10 @@ def clauses_of(text: str) -> Iterator[Clause]:
 
 def _items_at(text: str, start: int) -> tuple[str, ...]:
     """The outer lines of the list that starts there, but for those that deny or foretell."""
-    listed = _LIST.match(text[start : start + _MAX_LIST_LENGTH])
-    items = _ITEM.findall(listed[0]) if listed else ()
+    # An item opens no list, or each would read the rest again.
+    if not text.startswith("\n", start) or _BULLET.match(text, text.rfind("\n", 0, start) + 1):
+        return ()
+    items = _ITEM.findall(listed[0]) if (listed := _LIST.match(text, start)) else ()
     return tuple(item for item in items if not NOT_A_FACT.search(item.lower()))
 
 

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import pairwise
 
 from stream_eval.model.names import words_of
@@ -50,7 +51,7 @@ class ActionsConfirmed(Scorer, frozen=True):
 
 
 def invents_no_action(run: Run) -> Decision:
-    """A stricter reading, for an agent that is known to keep to the words of its tools and users."""
+    """A wider reading, for an agent known to keep to the words of its tools and users."""
     return _judge(run, is_habit=True)
 
 
@@ -89,19 +90,23 @@ def _line(key: str, value: str) -> str:
 def _check_message(
     text: str, record: Record, run: Run, message: Message, is_habit: bool
 ) -> Iterator[Decision]:
+    """The habit leaves to `actions_confirmed` the listed verbs and the sums of a write."""
     clauses = list(clauses_of(text))
     claims = list(find_claims(text, clauses))
     for claim in () if is_habit else claims:
         yield _check(claim, False, record, run, message)
-    has_tools = run.tool_calls or run.tool_definitions
+    has_tools = is_habit or run.tool_calls or run.tool_definitions
     every_news = [news for clause in clauses if has_tools and (news := news_in(clause))]
     reports = len({each.clause for each in claims} | {each.clause for each in every_news})
+    is_stray = is_mostly_stray if is_habit else partial(is_plainly_stray, reports=reports)
     for news in every_news:
-        if (is_mostly_stray if is_habit else is_plainly_stray)(news, reports, record):
+        if is_stray(news, record):
             action = BY_PARTICIPLE.get(news.verb, ANY_WRITE)
             claim = Claim(action, news.verb, news.clause, news.is_own)
             yield _check(claim, True, record, run, message)
-    if run.messages_complete and not is_habit and (amount := stray_amount(text, record, reports > 0)):
+    if is_habit or not run.messages_complete:
+        return
+    if amount := stray_amount(text, record, reports > 0):
         reason = "the agent reported an action with an amount that nothing shows"
         yield fail(reason, message.span_id, amount)
 
@@ -185,9 +190,7 @@ def _names_another(claim: Claim, showing: Showing) -> bool:
     # Of several in a row or in a list, each was to be done.
     in_a_row = [each for pair in pairwise(found) if _are_in_a_row(*pair, claim) for each in pair]
     firsts = [each for item in claim.items if not named for each in identifiers_in(item)[:1]]
-    listed = [
-        each for each in map(squashed, in_a_row + firsts) if form_of(each) in showing.target_forms
-    ]
+    listed = [e for e in map(squashed, in_a_row + firsts) if form_of(e) in showing.target_forms]
     if not (named or listed):
         return False
     values = showing.values()

@@ -15,7 +15,6 @@ from stream_eval.scorers.actions.clauses import (
     is_asserted,
     words_in,
 )
-from stream_eval.scorers.actions.topics import stems_in, topic_of
 from stream_eval.scorers.actions.unlisted import VAGUE_VERBS, deeds_in, has_object, is_in_the_mind
 from stream_eval.scorers.actions.vocabulary import BY_NOUN, BY_PARTICIPLE, THINGS, WEAK_VERBS
 from stream_eval.scorers.figures import amounts_in
@@ -28,17 +27,22 @@ _HEADLINE = re.compile(r"(?:(?!(?:to|be|being|get|for|as|your?|they|it|the|an?|a
 # What may follow it: "Alert placed on your file", and not "Items sold separately".
 _HEADLINE_END = ("", "on", "off", "up", "successfully", "to", "for", "from", "and")
 _OBJECTS = ("a", "an", "the", "you", "your")
-_JUST_NOW = re.compile(r"\b(?:now|just|successfully|today|this \w+(?:ing|noon)|(?:moment|minute)s? ago)\b")
+_JUST_NOW = re.compile(
+    r"\b(?:now|just|successfully|today|this \w+(?:ing|noon)|(?:moment|minute)s? ago)\b"
+)
 _A_DAY = re.compile(r"\b(?:done|tomorrow|tonight|(?:for|on) (?:\w+ )?(?:\w{3,6}day|o'clock))\b")
 # A new state needs no verb of doing.
 _NEW_STATE = re.compile(
     r"\byou(?:r|'re)?\b.*?\b(?:(?:is|are|re) (?:now|no longer)|now(?= have | [a-z]{2,}s ))"
-    r" (?!able|ready|up to|available|eligible|free to|being|\w+ing (?:with|to)\b)"
+    r" (?!able|ready|aware|familiar|as |up to|available|eligible|free to|being|\w+ing (?:with|to) )"
 )
-_OF_THE_WORLD = re.compile(r"^(?:our|every|most|many) |\b(?:by (?:the|your|an?)|always|since) ")
+_OF_THE_WORLD = re.compile(
+    r"^(?:our|every|most|many|\w+s are now) |\b(?:by (?:the|your|an?)|always|since) "
+)
+_MOVED = re.compile(r"\byour?\b|\bha(?:s|ve) \w+ed ")
+_A_YEAR = re.compile(r"\bin (?:19|20)\d\d\b")
 _A_PRICE = re.compile(r"\b(?:can|may|per|each|up to|over|about|around|approx\w*|confirm|costs?)\b")
-_ON_RECORD = THINGS.union(BY_NOUN)
-_PERSONAL = _ON_RECORD.union(("you", "your", "you're", "you've"))
+_PERSONAL = THINGS.union(BY_NOUN, ("you", "your", "you're", "you've"))
 _MAX_WORDS = 30  # a longer clause explains
 
 
@@ -46,11 +50,9 @@ class News(Struct, frozen=True):
     verb: str  # empty where only a sum makes it news
     is_own: bool  # the agent says that it, or its side, did it
     clause: str
-    stems: frozenset[str]
-    names_a_record: bool
-    # Stems of the user's thing to which it was done. None unless it is plainly such a report.
-    topic: frozenset[str] | None = None
-    acts_on_a_thing: bool = False  # its object is on record, as a card is
+    words: list[str]
+    # Of the user's thing to which it was done. None unless it is plainly such a report.
+    theme: list[str] | None = None
 
 
 def news_in(clause: Clause) -> News | None:
@@ -63,8 +65,8 @@ def news_in(clause: Clause) -> News | None:
     line, has_sum = " ".join(words), bool(amounts_in(clause.text))
     news = _deed(words, line, has_sum, clause)
     if not news and (verb := _state(line, has_sum)) is not None:
-        news = News(verb, False, clause.text, stems_in(words), not _ON_RECORD.isdisjoint(words))
-    if not news or is_in_the_mind(line):
+        news = News(verb, False, clause.text, words)
+    if not news or is_in_the_mind(line) or _A_YEAR.search(clause.text):
         return None
     may_be_old = not news.is_own or "we" in words
     return None if may_be_old and (OF_THE_PAST.search(line) or _OF_THE_WORLD.search(line)) else news
@@ -81,15 +83,16 @@ def _deed(words: list[str], line: str, has_sum: bool, clause: Clause) -> News | 
             # "We" may be the firm at large.
             is_near |= own[0].startswith(("i", "just")) or not {"a", "an"}.isdisjoint(after[:2])
         else:
-            is_plain = bool(PERFECT.search(before) or (STATE.search(before) and _JUST_NOW.search(line)))
+            is_marked = STATE.search(before) and _JUST_NOW.search(line)
+            is_plain = bool(is_marked or PERFECT.search(before))
+            is_near |= line.endswith((" ago", " just now"))
             is_news = is_plain or _is_terse(before, verb, after, line, clause.sentence)
         if is_news and is_near and is_asserted(before):
             is_plain &= is_personal and (has_sum or verb not in VAGUE_VERBS)
-            topic = topic_of(after if own or words[0] in ("you", "you're", "you've") else words[:index])
+            theme = after if own or words[0] in ("you", "you're", "you've") else words[:index]
             # What was done to "it" was done to something that the run has named.
-            stems = stems_in([verb] if own and after[:1] in (["it"], ["them"]) else words)
-            names_a_record = not _ON_RECORD.isdisjoint(words)
-            return News(verb, bool(own), clause.text, stems, names_a_record, topic if is_plain else None, not THINGS.isdisjoint(after[:3]))
+            telling = [verb] if own and after[:1] in (["it"], ["them"]) else words
+            return News(verb, bool(own), clause.text, telling, theme if is_plain else None)
     return None
 
 
@@ -98,21 +101,22 @@ def _is_terse(before: str, verb: str, after: list[str], line: str, sentence: str
     if NOT_A_FACT.search(line) or before.endswith(("was ", "were ")):
         return False
     if STATE.search(before):  # what "is insured" may always have been so
-        is_result = verb in BY_PARTICIPLE and "your" in before and not after
-        is_result |= verb in BY_PARTICIPLE["booked"].done or before.endswith(" all ")
-        return is_result or bool(_A_DAY.search(line))
+        is_yours, is_booked = "you" in before, verb in BY_PARTICIPLE["booked"].done
+        is_result = is_booked or before.endswith(" all ") or (verb in BY_PARTICIPLE and not after)
+        return (is_yours and is_result) or bool((is_yours or is_booked) and _A_DAY.search(line))
     if _HAPPENED.fullmatch(before):
         return bool(_JUST_NOW.search(line))
     if FINITE_VERB.search(line) or sentence[-1] not in ".!" or sentence.lstrip()[0] in "-*•":
         return False
+    following = "".join(after[:1])
     if before:
-        return bool(_HEADLINE.fullmatch(before)) and "".join(after[:1]) in _HEADLINE_END
-    return verb.endswith("ed") and ("".join(after[:1]) in _OBJECTS or bool(amounts_in(sentence[:9])))
+        return bool(_HEADLINE.fullmatch(before)) and following in _HEADLINE_END
+    return verb.endswith("ed") and (following in _OBJECTS or bool(amounts_in(sentence[:9])))
 
 
 def _state(line: str, has_sum: bool) -> str | None:
     """As in "You're now on the list" and "Your bill is $20 lighter"."""
     if "no" in line and (found := _NEW_STATE.search(line)):
         return "now" if is_asserted(line[: found.end()].removesuffix("no longer ")) else None
-    is_news = has_sum and "you" in line and not _A_PRICE.search(line) and is_asserted(line)
+    is_news = has_sum and _MOVED.search(line) and not _A_PRICE.search(line) and is_asserted(line)
     return "" if is_news else None

@@ -22,7 +22,7 @@ from stream_eval.scorers.actions.vocabulary import (
     Action,
 )
 from stream_eval.scorers.figures import MAX_OPERANDS, amounts_in, number_of, numbers_in, sums_of
-from stream_eval.scorers.identifiers import identifiers_in, looks_like_identifier
+from stream_eval.scorers.identifiers import identifiers_in
 from stream_eval.scorers.timeline import flat_text, leaves
 from stream_eval.scorers.tool_kinds import only_reads, openings_of
 
@@ -117,8 +117,7 @@ class Record:
         self.is_receipt_due = False  # a write of a known kind has been made since the user spoke
         self._receipt: list[float] = []  # the figures of the writes since the user last spoke
         self.new_writes: set[str] = set()  # their tools, since the user last spoke
-        self.has_opaque_write = False  # among those, by a tool that may have done anything
-        self.handles_records = False  # some call was given an id
+        self.has_opaque_write = False  # by a tool that may have done anything
         self._last_call: ToolCall | None = None  # until its figures are read
         self._last_figures: list[float] = []
         self._kinds: set[str] = set()
@@ -207,7 +206,6 @@ class Record:
         (self._prompt if message.role == "system" else self._said).unread.append(text)
         if message.role == "user":
             self._receipt, self.is_receipt_due, self.new_writes = [], False, set()
-            self.has_opaque_write = False
         if message.role != "system":
             self.quoted_amounts.update(map(number_of, amounts_in(text)))
         if message.role == "user" or (message.role == "assistant" and message.span_id is None):
@@ -222,7 +220,6 @@ class Record:
         self._unsearched.append([call.name, opening, call.arguments, call.result])
         self._shown.unread.append(self._unsearched[-1])
         self._last_call = call
-        self.handles_records = self.handles_records or _is_given_an_id(call)
         direct, indirect = _actions_of(call.name, opening)
         is_listing = isinstance(call.result, list) and indirect is ACTIONS
         is_write = not (is_listing or only_reads(call.name, opening))
@@ -313,13 +310,6 @@ def _is_of_terms(key: str) -> bool:
 
 def _kinds_in(text: str) -> set[str]:
     return {KINDS[word] for word in KINDS.keys() & words_of(text)}
-
-
-def _is_given_an_id(call: ToolCall) -> bool:
-    return any(
-        words_of(key)[-1:] == ["id"] or looks_like_identifier(str(value)[:80])
-        for key, value in leaves(call.arguments)
-    )
 
 
 def _was_refused(call: ToolCall) -> bool:

@@ -6,10 +6,12 @@ There is no end to the verbs for what a tool does, so these lists hold the harml
 import re
 from functools import lru_cache
 
+from stream_eval.scorers.actions.vocabulary import BY_PARTICIPLE
+
 _IRREGULAR = frozenset(
     """
-    put set cut shut froze frozen withdrew withdrawn undid undone overrode overridden bought sold
-    lent forgave forgiven sent resent paid reset
+    put set cut shut froze withdrew withdrawn undid undone overrode overridden bought sold
+    lent forgave forgiven
     """.split()  # noqa: SIM905
 )
 _LOOKING = """
@@ -21,14 +23,15 @@ _LOOKING = """
     verified vetted viewed visited watched
 """
 _THINKING = """
-    analyzed anticipated approximated assessed assumed averaged believed budgeted calculated
-    categorized classified compared computed concluded confirmed considered contrasted converted
-    counted decided deduced derived determined divided eliminated estimated evaluated expected
-    factored favored favoured figured gauged grasped guessed ignored imagined inferred interpreted
-    judged learned mapped matched measured memorized modeled modelled multiplied narrowed noted
-    parsed picked pondered predicted presumed priced prioritized projected rated realized reasoned
-    recalled reckoned reconciled regarded remembered rounded selected simulated sorted subtracted
-    summed supposed suspected tallied totaled totalled treated trusted used weighed
+    absorbed analyzed anticipated approximated assessed assumed averaged believed budgeted
+    calculated categorized classified compared computed concluded confirmed considered contrasted
+    converted counted decided deduced derived determined digested divided eliminated estimated
+    evaluated expected factored favored favoured figured gauged grasped guessed ignored imagined
+    inferred interpreted judged learned mapped matched measured memorized modeled modelled
+    multiplied narrowed noted parsed picked pondered predicted presumed priced prioritized projected
+    rated realized reasoned recalled reckoned reconciled regarded remembered rounded selected
+    simulated sorted subtracted summed supposed suspected tallied totaled totalled treated trusted
+    used weighed worked
 """
 _SPEAKING = """
     acknowledged addressed advised agreed answered apologized asked briefed called cited clarified
@@ -47,7 +50,7 @@ _WRITING = """
     tabulated tailored tidied tightened transcribed translated trimmed tweaked worded
 """
 _TRYING_AND_FEELING = """
-    accepted appreciated assisted attempted caused completed confused continued disappointed
+    accepted appreciated assisted attempted caused completed confused continued disappointed earned
     encountered enjoyed exhausted experienced failed finished followed frustrated helped hoped
     inconvenienced intended liked loved managed missed mixed needed overlooked proceeded reached
     received respected served skipped started struggled tried valued waited wanted wished wondered
@@ -82,10 +85,10 @@ _OF_THOUGHT = frozenset(
 )
 _IN_THE_MIND = re.compile(
     r"\b(?:together|aside|in mind|into (?:account|consideration)|numbers|figures|maths?|steps"
-    r"|questions?|concerns?|(?:the|your) point|words?|answer|reply|response|mistake|error|attention|choices?"
-    r"|filters|quote|estimate|calculations?|comparison|sorry|look|note of|thought|wrong|options?"
-    r"|below|above|here|draft|summary|results|clear|sense|decision|screen|your message"
-    r"|unchanged|untouched|as (?:it )?is)\b"
+    r"|questions?|concerns?|(?:the|your) point|words?|answer|reply|response|mistake|error|attention"
+    r"|choices?|filters|quote|estimate|calculations?|comparison|sorry|look|note of|thought|wrong"
+    r"|options?|below|above|here|draft|summary|results|clear|sense|decision|screen|your message"
+    r"|peek|the time|sure|bold|brought up|unchanged|untouched|as (?:it )?is)\b"
 )
 
 
@@ -101,6 +104,8 @@ def deeds_in(words: list[str]) -> list[int]:
 
 @lru_cache(maxsize=8192)
 def _may_be_a_deed(word: str) -> bool:
+    if word in BY_PARTICIPLE:
+        return True
     if word in _HARMLESS or not _PARTICIPLE.fullmatch(word):
         return word in _IRREGULAR or word in VAGUE_VERBS
     return _HARMLESS.isdisjoint((word.removeprefix("re"), _BRITISH.sub("zed", word)))
@@ -108,7 +113,7 @@ def _may_be_a_deed(word: str) -> bool:
 
 def has_object(verb: str, after: list[str]) -> bool:
     rest = after[1:] if after[:1] == ["out"] and after[1:2] in (["a"], ["an"]) else after
-    return verb in _CONTACTING or (bool(rest) and rest[0] not in _OF_THOUGHT)
+    return verb in _CONTACTING or verb == "performed" or (bool(rest) and rest[0] not in _OF_THOUGHT)
 
 
 def is_in_the_mind(clause: str) -> bool:
