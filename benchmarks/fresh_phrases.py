@@ -1,4 +1,4 @@
-"""Phrases that a model wrote without seeing the rules, and that were first run once they were final.
+"""Phrases that a model wrote without seeing the rules, and on which no rule was tuned.
 
 Tune on none, or replace them all. `HEALTHY` only resemble claims.
 """

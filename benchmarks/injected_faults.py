@@ -158,6 +158,7 @@ def main() -> None:
     for title, group, most_runs, faults in (
         ("Agents tuned on, learning from all nine parts", tuned, None, FAULTS),
         ("Agents tuned on, learning from 50 runs", tuned, 50, FAULTS),
+        ("Agents tuned on, with phrases not tuned on", tuned, None, FRESHLY_WORDED),
         ("Agents held aside, whose nine parts are under 50 runs", held_aside, None, FAULTS),
         ("Agents held aside, with phrases not tuned on", held_aside, None, FRESHLY_WORDED),
     ):

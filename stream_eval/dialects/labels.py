@@ -109,8 +109,8 @@ def _own_attributes(places: list[Attributes], own_keys: set[str]) -> dict[str, _
     found: dict[str, _Scalar] = {}
     unseen = set(own_keys)
     for attributes in places if own_keys else ():
-        # Most spans of a run have the same keys.
-        if unseen.isdisjoint(attributes) and "metadata" not in attributes:
+        # Most spans of a run have the same keys, but an object of metadata may have others inside.
+        if unseen.isdisjoint(attributes) and attributes.keys().isdisjoint(keys.METADATA_OBJECTS):
             continue
         new = [key for key in attributes if key in unseen]
         unseen.difference_update(new)

@@ -48,6 +48,8 @@ def read_runs(traces: Sequence[Trace], config: ReaderConfig) -> list[Run]:
 
 
 class _Reading:
+    """One trace on its way to a run. Each of `_PASSES` uses what those before it have found."""
+
     def __init__(self, trace: Trace, run: Run, config: ReaderConfig) -> None:
         self.trace, self.run, self.config = trace, run, config
         logs_by_span: dict[str | None, list[LogRecord]] = {}
@@ -79,7 +81,10 @@ class _Reading:
         run.input, run.answer, run.content_recorded = question.text, answer.text, answer.recorded
         # The runner records all that is said, and leaves an answer unknown for this reason alone.
         run.ends_on_choice = not answer.recorded and self.top_down[0].span.scope == RUNNER_SCOPE
-        run.truncated = ["input"] * question.cut + ["answer"] * answer.cut
+        if question.cut:
+            run.truncated.append("input")
+        if answer.cut:
+            run.truncated.append("answer")
         has_content = question.recorded or answer.recorded
         run.is_agent_run = has_content or any(s.kind in ("agent", "llm", "tool") for s in steps)
 

@@ -37,10 +37,10 @@ class Content(Struct, gc=False):
         raw, before = self.raw, earlier.raw
         if type(raw) is not str or type(before) is not str or self.read is not earlier.read:
             return
-        end = len(before) - 1
-        if before[:1] + before[end:] + raw[end : end + 1] == "[]," and raw.startswith(before[:end]):
-            known, more = earlier.messages(), self.read(f"[{raw[end + 1 :]}")
-            if known and more and not (known[0].cut or more[0].cut):
+        is_a_list = before.startswith("[") and before.endswith("]")
+        if is_a_list and raw.startswith(f"{before[:-1]},"):
+            known, more = earlier.messages(), self.read(f"[{raw[len(before) :]}")
+            if known and more and not (known[0].cut or more[0].cut):  # both are valid JSON
                 self._messages = known + more
 
 

@@ -1,6 +1,7 @@
 """The conversation, each message once, from model calls that each repeat what came before."""
 
 from collections.abc import Hashable
+from itertools import takewhile
 from operator import attrgetter
 
 from msgspec.structs import replace
@@ -94,10 +95,9 @@ class _Writer:
             return prompt
         if (new := _after(prompt, self._latest)) is not None:
             # Another agent may have taken over, with instructions of its own.
-            for message in prompt[1::-1]:
-                if message.role == SYSTEM and _identity(message) not in self._seen:
-                    new.insert(_count_results(new), message)
-            return new
+            head = [m for m in prompt[:2] if m.role == SYSTEM and _identity(m) not in self._seen]
+            results = list(takewhile(lambda message: message.results, new)) if head else []
+            return results + head + new[len(results) :]
         # Another prompt altogether, or one without the history.
         new = [message for message in prompt if _identity(message) not in self._seen]
         if self._unanswered:  # nobody speaks in mid-call: the framework retells what has happened
@@ -207,11 +207,6 @@ def _identity(message: RawMessage) -> Hashable:
     if message.results:
         return tuple([(r.call_id, r.call_id or result_text(r.value)) for r in message.results])
     return message.role, (message.text or "").strip()
-
-
-def _count_results(messages: list[RawMessage]) -> int:
-    """At their head."""
-    return next((n for n, message in enumerate(messages) if not message.results), len(messages))
 
 
 def _after(messages: list[RawMessage], identity: Hashable) -> list[RawMessage] | None:

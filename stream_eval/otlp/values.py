@@ -11,7 +11,7 @@ class Malformed(ValueError):
 
 
 def required_id(raw: bytes, size_bytes: int, what: str) -> str:
-    if len(raw) == size_bytes and (raw[0] or any(raw)):
+    if len(raw) == size_bytes and any(raw):
         return raw.hex()
     if any(raw):
         raise Malformed(f"the {what} is not {size_bytes} bytes ({2 * size_bytes} hex digits)")
@@ -19,7 +19,7 @@ def required_id(raw: bytes, size_bytes: int, what: str) -> str:
 
 
 def optional_id(raw: bytes, size_bytes: int, what: str) -> str | None:
-    return required_id(raw, size_bytes, what) if raw and (raw[0] or any(raw)) else None
+    return required_id(raw, size_bytes, what) if any(raw) else None
 
 
 def double_value(number: float) -> float | str:

@@ -64,7 +64,7 @@ class Transport(Protocol):
     ) -> None:
         """Feeds the stage until cancelled. An exception in it, but for Unavailable, escapes.
 
-        If its records `can_wait`, a trickle of them may be held for a tick, to share its commits.
+        If its records `can_wait`, a trickle of them may be held a moment, to share its commits.
         """
 
 

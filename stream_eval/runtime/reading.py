@@ -73,7 +73,7 @@ def read_stored(stored: StoredTrace, config: ReaderConfig) -> ReadTrace:
 
 def read_together(stored: Sequence[StoredTrace], config: ReaderConfig) -> list[ReadTrace]:
     """As `read_stored` reads each, and a fifth faster for one of `in_groups`."""
-    if all(one.bodies and not (one.folded or one.fault or one.is_oversized) for one in stored):
+    if all(map(_is_ordinary, stored)):
         with suppress(Exception):  # each is then read alone, which tells whose fault it was
             opened = [open_bodies(one.bodies) for one in stored]
             return list(map(ReadTrace, opened, read_runs(opened, config)))
@@ -94,6 +94,11 @@ async def read_in_batches(
         rows = rows[len(some) :]
         stored = await database.read(bodies.read_bodies, some)
         yield await asyncio.to_thread(read_together, stored, config)
+
+
+def _is_ordinary(stored: StoredTrace) -> bool:
+    """One that has expired or is set aside comes with no bodies."""
+    return bool(stored.bodies) and not (stored.folded or stored.fault or stored.is_oversized)
 
 
 def _open(stored: StoredTrace) -> Trace:

@@ -75,7 +75,8 @@ class Indexer:
                 job = stored.pop(0)
                 attributes += attribute_rows([(job.row.id, run)])
                 if self._config.search:
-                    words[job.row.id] = await asyncio.to_thread(_words, job, said_in(run))
+                    hashes = index.Hashes(job.row.project)
+                    words[job.row.id] = await asyncio.to_thread(_words, job, said_in(run), hashes)
         kept = words if self._config.search else None
         await self._database.write(queue.finish, jobs, kept, attributes)
 
@@ -90,12 +91,17 @@ class Indexer:
 
 
 def _words_of_queued(jobs: Sequence[Job]) -> dict[int, str]:
-    return {job.row.id: _words(job, _decode_said(unpack(job.said))) for job in jobs if job.said}
+    hashes = {job.row.project: index.Hashes(job.row.project) for job in jobs}
+    return {
+        job.row.id: _words(job, _decode_said(unpack(job.said)), hashes[job.row.project])
+        for job in jobs
+        if job.said
+    }
 
 
-def _words(job: Job, said: Said) -> str:
+def _words(job: Job, said: Said, hashes: index.Hashes) -> str:
     remarks = said.own if job.follows_another else said.own + said.history
-    return index.words_of(job.row.project, terms_in(remarks))
+    return hashes.row_of(terms_in(remarks))
 
 
 def _clock() -> float:

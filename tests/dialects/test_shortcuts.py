@@ -16,6 +16,7 @@ from tests.support.recordings import all_recordings, export_requests
 ASKED = [message("system", "Be brief."), message("user", "Where is A-1?")]
 WORKED = [message("assistant", asks("track", {}, "c1")), message("tool", returned("c1", "sent"))]
 EARLIER, LATER = json.dumps(ASKED), json.dumps(ASKED + WORKED)
+WITH_IMAGE = json.dumps([message("user", "What is this?", {"type": "image"})])
 
 
 def recorded(stack, scenario):
@@ -37,6 +38,7 @@ def test_runs_read_together_are_those_read_alone():
         (EARLIER, json.dumps([*ASKED, {"role": "assistant", "content": "In OpenAI's shape."}])),
         (EARLIER, LATER.replace("A-1", "B-2")),
         (EARLIER, EARLIER),
+        (WITH_IMAGE, json.dumps([*json.loads(WITH_IMAGE), WORKED[0], message("tool")])),
         (LATER, EARLIER),
         (EARLIER, LATER[:-9]),
         (EARLIER, EARLIER[:-1] + ",]"),
@@ -57,6 +59,14 @@ def test_a_history_that_is_repeated_is_parsed_once():
     earlier, later = Content(EARLIER, read_genai_input), Content(LATER, read_genai_input)
     later.follow(earlier)
     assert later.messages()[1] is earlier.messages()[1]
+
+
+@pytest.mark.parametrize(
+    "key", ["metadata", "langfuse.trace.metadata", "langfuse.observation.metadata"]
+)
+def test_the_metadata_of_every_span_is_read(key):
+    run = read(span({key: '{"plan": "gold"}'}, span({key: '{"user_id": "u", "session_id": "s"}'})))
+    assert (run.user_id, run.session_id, run.attributes["metadata.plan"]) == ("u", "s", "gold")
 
 
 def test_keys_that_an_earlier_run_had_are_read_again():

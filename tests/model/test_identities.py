@@ -22,6 +22,5 @@ def test_a_score_keeps_its_id(scope, score_id):
 
 
 def test_a_word_keeps_its_hash_and_has_another_in_each_project():
-    for _ in range(2):
-        assert index.hashed("p", ["kettle", "é", "x" * 30]) == ["7NN536XF", "HBSJDP5H", "QKC6WRWR"]
-        assert index.hashed("q", ["kettle"]) != ["7NN536XF"]
+    assert index.hashed("p", ["kettle", "é", "kettle"]) == ["7NN536XF", "HBSJDP5H", "7NN536XF"]
+    assert index.hashed("q", ["kettle"]) != ["7NN536XF"]

@@ -66,6 +66,8 @@ def _read_plain(raw: Any) -> list[RawMessage] | None:
                 return None
             elif name := as_label(part.name):
                 message.requests.append(ToolRequest(name, as_label(part.id), part.arguments))
+        if role == TOOL and not item.parts:
+            return None
         if texts or not item.parts:
             message.text = ("" if role == ASSISTANT else "\n").join(texts)
         messages.append(message)

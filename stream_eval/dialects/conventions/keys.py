@@ -28,7 +28,7 @@ _METADATA_PREFIXES = (
     *("langfuse.trace.metadata.", "langfuse.observation.metadata.", "mlflow.traceTag."),
     *("ai.telemetry.metadata.", "ai.settings.context."),
 )
-_METADATA_OBJECTS = ("metadata", "langfuse.trace.metadata", "langfuse.observation.metadata")
+METADATA_OBJECTS = ("metadata", "langfuse.trace.metadata", "langfuse.observation.metadata")
 # What LangChain, LangGraph, Langfuse, MLflow and LiteLLM put there themselves.
 _FRAMEWORK_METADATA = (
     *("langgraph_", "ls_", "lc_", "checkpoint_", "__", "is_langchain_root", "tool_call_id"),
@@ -66,7 +66,7 @@ def of_the_user(keys: set[str]) -> set[str]:
     """Those that are the application's own, or may hold its metadata."""
     found = set()
     for key in keys - _not_the_users:
-        if not is_conventional(key) or key.startswith(_METADATA_PREFIXES + _METADATA_OBJECTS):
+        if not is_conventional(key) or key.startswith(_METADATA_PREFIXES + METADATA_OBJECTS):
             found.add(key)
         elif len(key) <= MAX_NAME_LENGTH and len(_not_the_users) < _MAX_REMEMBERED_KEYS:
             _not_the_users.add(key)
@@ -86,7 +86,7 @@ def metadata_in(attributes: Attributes, keys: list[str]) -> list[tuple[str, Any]
         for prefix in _METADATA_PREFIXES
         if key.startswith(prefix)
     ]
-    for key in _METADATA_OBJECTS:
+    for key in METADATA_OBJECTS:
         if key in attributes:
             given += as_dict(structured(attributes[key])).items()
     return [(f"metadata.{k}", value) for k, value in given if not k.startswith(_FRAMEWORK_METADATA)]

@@ -47,7 +47,7 @@ _encode_json = msgspec.json.Encoder().encode
 
 
 class ReadyRun(Struct, gc=False):
-    """Without the spans, whose memory the next trace then finds still in the CPU's cache."""
+    """Without the spans, which are freed with their group."""
 
     closing: Closing
     run: Run
@@ -171,9 +171,8 @@ class CardMaker:
         masks = self.config.retention.mask_secrets
         for group in in_groups(due):
             to_score, to_repack = [], []
-            for stored, reading in zip(
-                group, read_together(group, self.config.reader), strict=True
-            ):
+            readings = read_together(group, self.config.reader)
+            for stored, reading in zip(group, readings, strict=True):
                 row, run, closing = stored.row, reading.run, Closing(stored.row)
                 if erasures.covers(run, row.opened_ms or 0, run.user_id):
                     scored.erased.append(run)

@@ -2,7 +2,6 @@
 
 from base64 import b32encode
 from collections.abc import Iterable, Mapping, Sequence
-from functools import lru_cache
 from hashlib import blake2b
 
 from sqlalchemy import ColumnElement, Connection, and_, func, select, text
@@ -13,8 +12,6 @@ from stream_eval.store.search.tables import FULL_TEXT_INDEX, run_words
 MAX_TERMS = 50_000  # of one run: a tsvector holds 1 MB
 
 _HASH_BYTES = 5
-_MAX_REMEMBERED_TERMS = 20_000
-_MAX_REMEMBERED_LENGTH = 24
 
 _NEWEST_IN_SQLITE = text(
     f"SELECT rowid FROM {FULL_TEXT_INDEX} WHERE {FULL_TEXT_INDEX} MATCH :wanted "
@@ -40,33 +37,30 @@ _POSTGRES_SETTINGS = select(
 )
 
 
-class _Hashes(dict[str, str]):
-    """By project, so that what is common in one does not slow the search of another."""
+class Hashes(dict[str, str]):
+    """By project, so that what is common in one does not slow the search of another.
+
+    It remembers the terms in clear, so keep it for one batch at most.
+    """
 
     def __init__(self, project: str) -> None:
         self._project = project
 
     def __missing__(self, term: str) -> str:
         digest = blake2b(f"{self._project} {term}".encode(), digest_size=_HASH_BYTES).digest()
-        if len(self) >= _MAX_REMEMBERED_TERMS:
-            self.clear()
         spelt = b32encode(digest).decode()
-        if len(term) <= _MAX_REMEMBERED_LENGTH:
+        if len(self) < MAX_TERMS:
             self[term] = spelt
         return spelt
 
-
-_hashes_of = lru_cache(maxsize=8)(_Hashes)
+    def row_of(self, terms: set[str]) -> str:
+        """A run's words."""
+        kept = terms if len(terms) <= MAX_TERMS else sorted(sorted(terms), key=len)[:MAX_TERMS]
+        return " ".join(map(self.__getitem__, kept))
 
 
 def hashed(project: str, terms: Iterable[str]) -> list[str]:
-    return list(map(_hashes_of(project).__getitem__, terms))
-
-
-def words_of(project: str, terms: set[str]) -> str:
-    """A run's row."""
-    kept = terms if len(terms) <= MAX_TERMS else sorted(sorted(terms), key=len)[:MAX_TERMS]
-    return " ".join(hashed(project, kept))
+    return list(map(Hashes(project).__getitem__, terms))
 
 
 def save(db: Connection, words: Mapping[int, str]) -> None:
