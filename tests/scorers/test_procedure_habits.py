@@ -173,3 +173,23 @@ def test_a_note_to_itself_looks_nothing_up():
 
 def test_a_short_goodbye_is_read_as_english():
     assert outcome(RESULT, LOOK_UP, "Do get in touch if anything else comes up.").value == 0
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "Your spot is now secured.",
+        "Your visit has been added to our schedule.",
+        "I've locked in that time for you.",
+        "I've sent that over to the surgery.",
+    ],
+)
+def test_the_one_report_of_a_write_may_be_in_new_words(said):
+    turns = Call("book_appointment", {"day": "Monday"}, {"id": "APT-21310"}), said
+    assert outcome(ACTIONS, *turns) == PASS
+    assert score("actions_confirmed", talk(ASKED, *turns)).label == "pass"
+
+
+def test_a_reason_quotes_no_verb_that_only_stands_for_an_idiom():
+    found = outcome(ACTIONS, LOOK_UP, "It is pending. I also signed you up for text reminders.")
+    assert found.reason == "the agent reported an action that no call or result shows"

@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
 from itertools import pairwise
 
 from stream_eval.model.names import words_of
@@ -98,9 +97,9 @@ def _check_message(
     has_tools = is_habit or run.tool_calls or run.tool_definitions
     every_news = [news for clause in clauses if has_tools and (news := news_in(clause))]
     reports = len({each.clause for each in claims} | {each.clause for each in every_news})
-    is_stray = is_mostly_stray if is_habit else partial(is_plainly_stray, reports=reports)
+    is_stray = is_mostly_stray if is_habit else is_plainly_stray
     for news in every_news:
-        if is_stray(news, record):
+        if is_stray(news, record, reports):
             action = BY_PARTICIPLE.get(news.verb, ANY_WRITE)
             claim = Claim(action, news.verb, news.clause, news.is_own)
             yield _check(claim, True, record, run, message)
@@ -142,9 +141,11 @@ def _check(claim: Claim, is_stray: bool, record: Record, run: Run, message: Mess
     return fail(reason, message.span_id, _gist(claim))
 
 
-def _gist(claim: Claim) -> str:
+def _gist(claim: Claim) -> str | None:
     """Not the sentence: reasons reach the scores topic, and outlive the run's text."""
-    return " ".join([claim.verb, *amounts_in(claim.clause)[:1]])
+    is_reworded = claim.verb == "performed" and claim.verb not in claim.clause  # by an idiom
+    verb = "" if is_reworded else claim.verb
+    return " ".join([verb, *amounts_in(claim.clause)[:1]]).strip() or None
 
 
 def _is_about_the_users_affairs(claim: Claim, run: Run) -> bool:

@@ -69,9 +69,10 @@ _TABLE: tuple[tuple[str, str, _Wording], ...] = (
     ("off", r"\bcalled off\b", "cancelled"),
     ("off", r"\b(?:written|wrote) off\b", "waived"),
     (
-        "up turned switched hold passed know sent",
+        "up turned switched hold passed know sent locked",
         rf"\b(?:(?:set|signed) (?:you |it )?up|(?:turned|switched) o(?:n|ff)|sent(?= \**[$€£])"
         rf"|put {_OBJECT}on hold|passed {_OBJECT}(?:on|along)(?= to)"
+        r"|locked (?:it |that |you )?in|sent (?:it|that|this|them) (?:over|through|off)(?= to the)"
         rf"|(?<=ve )let (?:the|our) {_OBJECT}know)(?!\w)",
         "performed",
     ),

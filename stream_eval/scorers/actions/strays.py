@@ -25,7 +25,7 @@ def is_plainly_stray(news: News, record: Record, reports: int) -> bool:
     return bool(new) and len(new) == len(topic)
 
 
-def is_mostly_stray(news: News, record: Record) -> bool:
+def is_mostly_stray(news: News, record: Record, reports: int) -> bool:
     """Most of its words are new to the run. An agent that words things freely says so rightly."""
     if _may_be_shown(news, record):
         return False
@@ -33,6 +33,8 @@ def is_mostly_stray(news: News, record: Record) -> bool:
     if amounts_in(news.clause):
         is_enough = (new > 0 or not record.new_writes) if news.verb else new >= 2
         return is_enough and _has_new_sum(news, record)
+    if reports <= len(record.new_writes):  # as above
+        return False
     if news.is_own and not record.has_written:
         return new >= (2 if THINGS.union(BY_NOUN).isdisjoint(news.words) else 1)
     return new >= max(2, len(stems) / 2)
