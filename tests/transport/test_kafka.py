@@ -27,8 +27,8 @@ def apps(monkeypatch):
     started = []
 
     class Watched(faust_agent.BatchApp):
-        def __init__(self, *arguments):
-            super().__init__(*arguments)
+        def __init__(self, *arguments, **options):
+            super().__init__(*arguments, **options)
             started.append(self)
 
     monkeypatch.setattr(faust_agent, "BatchApp", Watched)
