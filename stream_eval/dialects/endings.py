@@ -8,7 +8,7 @@ from stream_eval.dialects.speakers import Speakers
 from stream_eval.dialects.step import NO_STEP, SpanStep
 from stream_eval.dialects.tool_calls import Joined
 from stream_eval.dialects.tree import lineage
-from stream_eval.dialects.values import as_word, structured
+from stream_eval.dialects.values import as_list, as_word, structured
 from stream_eval.model.completion import Top, find_top
 from stream_eval.model.names import words_of
 from stream_eval.model.run import Ending, ReaderConfig, Run, ToolCall
@@ -47,9 +47,8 @@ def _says_it_is_paused(steps: list[SpanStep], speakers: Speakers, calls: list[Jo
     pauses = [step.span.end_ns for step in steps if step.paused]
     if pauses and (last_call is None or last_call.span.start_ns <= max(pauses)):
         return True
-    for message in reply_of(last_call) if last_call else ():
-        if message.awaits_approval:
-            return True
+    if last_call and any(message.awaits_approval for message in reply_of(last_call)):
+        return True
     return bool(calls) and calls[-1].call.name in _ASKS_FOR_APPROVAL
 
 
@@ -103,12 +102,11 @@ def _hands_off(run: Run, config: ReaderConfig) -> bool:
     names = {call.name for call in run.tool_calls if call.ok is not False}
     if not names:
         return False
-    descriptions = {each.name: each.description for each in run.tool_definitions}
-    for name in names:
-        if name in config.handoff_tools or _is_for_a_person(
-            name, (descriptions.get(name) or "")[:120]
-        ):
-            return True
+    if not names.isdisjoint(config.handoff_tools):
+        return True
+    descriptions = {each.name: each.description or "" for each in run.tool_definitions}
+    if any(_is_for_a_person(name, descriptions.get(name, "")[:120]) for name in names):
+        return True
     # Had it gone to another agent, that one would have answered.
     last = run.tool_calls[-1]
     is_the_end = run.content_recorded and not run.answer and last.name in names
@@ -129,12 +127,10 @@ def _is_for_a_person(name: str, description: str) -> bool:
 def _ran_out_of_tokens(call: SpanStep, answer: str) -> bool:
     reply = reply_of(call)
     stated = structured(call.finish_reason)
-    ran_out = (
-        as_word(stated[0] if isinstance(stated, list) and stated else stated) in _OUT_OF_TOKENS
-    )
-    for message in reply:
-        ran_out |= as_word(message.finish_reason) in _OUT_OF_TOKENS
-    return ran_out and any((message.text or "").strip() == answer.strip() for message in reply)
+    reasons = [*(as_list(stated)[:1] or [stated]), *(message.finish_reason for message in reply)]
+    if not any(as_word(reason) in _OUT_OF_TOKENS for reason in reasons):
+        return False
+    return any((message.text or "").strip() == answer.strip() for message in reply)
 
 
 def settle_failures(top_down: list[SpanStep], ending: Ending | None) -> set[int]:

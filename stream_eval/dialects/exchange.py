@@ -71,11 +71,7 @@ def _count_until_returned(top: SpanStep, calls: list[SpanStep]) -> int:
 
 
 def _find_question(line: list[SpanStep], calls: list[SpanStep]) -> Said:
-    own = None
-    for step in line:
-        if step.input and records(step):
-            own = step.input
-            break
+    own = next((step.input for step in line if step.input and records(step)), None)
     stated = _users_turn(own)
     if own and not own.free_form and stated.text and not stated.cut:
         return stated
@@ -130,8 +126,8 @@ def _find_answer(line: list[SpanStep], calls: list[SpanStep], question: Said) ->
     replied = _model_reply(last, calls, question) if last else _UNKNOWN
     if speaker and speaker.output:
         return _reconcile(speaker.output, last.output if last else None, replied, question)
-    outer = [speaker] if speaker else [step for step in line if step.kind == "agent"]
-    if outer and outer[0].failed:
+    outer = speaker or next((step for step in line if step.kind == "agent"), None)
+    if outer and outer.failed:
         # Whatever its models wrote, the agent never returned it.
         return Said(recorded=question.recorded or replied.recorded)
     return replied

@@ -51,7 +51,7 @@ class _Reread(Content, kw_only=True):
         return self.read(None)
 
     def follow(self, earlier: Content) -> None:
-        pass
+        """There is nowhere to keep the result, and comparing would unfold both spans."""
 
 
 class _Unfolding(UserDict[str, Any]):

@@ -17,16 +17,13 @@ def find_model_calls(steps: list[SpanStep], top_down: list[SpanStep]) -> list[Sp
     A framework and a client library may each record the same call. Of nested spans the innermost
     stands for it, and of others the first. It takes over what only the rest know.
     """
-    calls = [step for step in steps if step.kind == "llm"]
     layers = [
         step
         for step in top_down
         if step.kind == "llm" and step.caller != NO_STEP and steps[step.caller].kind == "llm"
     ]
-    if layers:
-        wrappers = {step.caller for step in layers}
-        calls = [step for step in calls if step.position not in wrappers]
-    calls = _without_twins(calls)
+    wrappers = {step.caller for step in layers}
+    calls = _without_twins([s for s in steps if s.kind == "llm" and s.position not in wrappers])
     if layers:
         inner_counts = Counter(step.caller for step in layers if not step.is_duplicate)
         for step in layers:
@@ -49,22 +46,15 @@ def find_model_calls(steps: list[SpanStep], top_down: list[SpanStep]) -> list[Sp
 def _without_twins(records: list[SpanStep]) -> list[SpanStep]:
     calls: list[SpanStep] = []
     under_way: list[SpanStep] = []
-    last_end_ns = 0
     for record in records:
-        start_ns, twin = record.span.start_ns, None
-        if last_end_ns > start_ns:
-            under_way = [call for call in under_way[-_TWIN_WINDOW:] if call.span.end_ns > start_ns]
-            twin = next((call for call in under_way if _is_twin(call, record)), None)
-        else:
-            under_way = []
-        if twin:
+        start_ns = record.span.start_ns
+        under_way = [call for call in under_way[-_TWIN_WINDOW:] if call.span.end_ns > start_ns]
+        if twin := next((call for call in under_way if _is_twin(call, record)), None):
             _inherit(twin, record)
             record.is_duplicate = True
         else:
             calls.append(record)
             under_way.append(record)
-            if record.span.end_ns > last_end_ns:
-                last_end_ns = record.span.end_ns
     return calls
 
 
@@ -157,9 +147,7 @@ def run_model(
     """The model that spoke last for the outer agent, by the name that its provider gave."""
     for calls in (speaking, model_calls):
         if named := [step for step in calls if step.response_model or step.request_model]:
-            last = named[-1]
-            is_best = last.enclosing_tool == NO_STEP and not last.failed
-            return model_of(last if is_best else max(named, key=_authority))
+            return model_of(max(named, key=_authority))
     return next((model_of(s) for s in top_down if s.kind == "agent" and model_of(s)), None)
 
 

@@ -62,12 +62,11 @@ def price_usd(usage: Usage, model: str, provider: str | None, time_ns: int) -> f
     if tiers is None:
         tiers = priced.tiers_by_price_id[id(price)] = _tiers(price)
     reads, writes = usage.cache_read_tokens or 0, usage.cache_write_tokens or 0
-    hour_writes = writes and min(usage.cache_write_1h_tokens or 0, writes)
-    uncached = inputs - reads - writes
+    hour_writes = min(usage.cache_write_1h_tokens or 0, writes)
     for tier in tiers:
         if inputs > tier.above:
             return (
-                (uncached * tier.uncached if uncached > 0 else 0)
+                max(inputs - reads - writes, 0) * tier.uncached
                 + reads * tier.cache_read
                 + (writes - hour_writes) * tier.cache_write
                 + hour_writes * tier.cache_write_1h

@@ -50,7 +50,7 @@ def find_speakers(steps: list[SpanStep], model_calls: list[SpanStep]) -> Speaker
             calls.append(step)
             is_rooted |= step.rooted
     for step in steps:
-        if step.kind in ("agent", "chain") and step.enclosing_tool == NO_STEP and records(step):
+        if step.enclosing_tool == NO_STEP and records(step):
             recorders.append(step)
             is_rooted |= step.rooted and step.output is not None
     # A step whose parent is missing may belong to a sub-agent.

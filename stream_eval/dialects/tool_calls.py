@@ -4,7 +4,7 @@ from operator import attrgetter
 
 from msgspec import Struct
 
-from stream_eval.dialects.message_parts import USER, ToolRequest, ToolResult
+from stream_eval.dialects.message_parts import ToolRequest, ToolResult
 from stream_eval.dialects.model_calls import prompt_of, reply_of
 from stream_eval.dialects.step import NO_STEP, SpanStep
 from stream_eval.dialects.tool_matching import Request, match
@@ -61,7 +61,7 @@ def find_tool_calls(
 def _requests_of(step: SpanStep) -> list[Request]:
     requests: list[Request] = []
     for message in reply_of(step):
-        if message.role == USER and message.is_users_turn:
+        if message.is_users_turn:
             # An agent's output may be its whole conversation, with the calls of earlier runs.
             requests = []
         for asked in message.requests:

@@ -71,8 +71,7 @@ class _Writer:
         if call.input_is_partial or is_unrecorded or (not self.messages and _begins_midway(prompt)):
             self.is_complete = False
         self.add_prompt(prompt)
-        if self._unasked:
-            self._add_unasked(before=call.position)
+        self._add_unasked(before=call.position)
         reply = reply_of(call)
         if is_last:  # no model was told the words beside a last request, so they are not missed
             reply = [replace(m, withheld=False) if m.requests else m for m in reply]

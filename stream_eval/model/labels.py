@@ -5,7 +5,6 @@ Three are built in, and the configuration's `labels` adds more. A label that a r
 
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from operator import attrgetter
 from typing import Annotated, Protocol
 
 import msgspec
@@ -14,7 +13,6 @@ from stream_eval.model.names import Name
 from stream_eval.model.validation import suggest
 
 BUILT_IN_LABELS = ("service", "environment", "release")
-_BUILT_IN_OF = attrgetter(*BUILT_IN_LABELS)
 MAX_USER_LABELS = 10
 OTHER = "_other"  # stands for the values beyond a limit
 
@@ -70,17 +68,6 @@ def as_texts(attributes: Mapping[str, object]) -> dict[str, str]:
 def to_text(labels: Labels) -> str:
     """A label set's one spelling, by which buckets are keyed."""
     return msgspec.json.encode(labels, order="sorted").decode()
-
-
-def label_set_of(record: Labelled) -> str:
-    """The text of its labels."""
-    return _label_set(_BUILT_IN_OF(record), *record.labels.items())
-
-
-@lru_cache(maxsize=1024)
-def _label_set(built_in: tuple[str | None, ...], *own: tuple[str, str]) -> str:
-    named = zip(BUILT_IN_LABELS, built_in, strict=True)
-    return to_text({name: value for name, value in named if value} | dict(own))
 
 
 @lru_cache(maxsize=50_000)

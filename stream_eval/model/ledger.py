@@ -5,7 +5,6 @@ order, any number of times, gives the same ledger.
 """
 
 from collections.abc import Iterable
-from functools import lru_cache
 from hashlib import blake2b
 
 from msgspec import Struct
@@ -174,7 +173,7 @@ def _outcomes_of(card: Scorecard) -> list[Outcome]:
 
 def to_records(run: RunFacts, outcomes: Iterable[Outcome]) -> tuple[list[Score], list[Skipped]]:
     """Outcomes in their public form."""
-    scores, skipped, of_run = [], [], _head(run.project, run.trace_id)
+    scores, skipped = [], []
     correlation = Correlation(
         run.project,
         run.service,
@@ -200,8 +199,8 @@ def to_records(run: RunFacts, outcomes: Iterable[Outcome]) -> tuple[list[Score],
                 )
             )
         elif outcome.value is not None:
-            subject = of_run if outcome.scope == "run" else _head(run.project, [run.session_id])
-            identity = subject + _tail(outcome.identity)
+            subject = run.trace_id if outcome.scope == "run" else [run.session_id]
+            identity = ascii((run.project, subject, *outcome.identity)).encode()
             scores.append(
                 Score(
                     score_id=blake2b(identity, digest_size=16).hexdigest(),
@@ -221,13 +220,3 @@ def to_records(run: RunFacts, outcomes: Iterable[Outcome]) -> tuple[list[Score],
                 )
             )
     return scores, skipped
-
-
-# A score's id is the hash of one tuple in ASCII, whose two halves are spelt apart.
-def _head(project: str, subject: object) -> bytes:
-    return f"({project!a}, {subject!a}, ".encode()
-
-
-@lru_cache(maxsize=1024)
-def _tail(identity: tuple[str | None, ...]) -> bytes:
-    return ascii(identity)[1:].encode()

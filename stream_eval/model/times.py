@@ -22,8 +22,7 @@ _LAST_MS = (datetime.max.replace(tzinfo=UTC) - _EPOCH) // _MILLISECOND
 def to_ms(moment: datetime) -> int:
     """A time that names no zone is UTC. One that its zone puts off the calendar is at its end."""
     aware = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-    time_ms = (aware - _EPOCH) // _MILLISECOND
-    return _FIRST_MS if time_ms < _FIRST_MS else _LAST_MS if time_ms > _LAST_MS else time_ms
+    return min(max((aware - _EPOCH) // _MILLISECOND, _FIRST_MS), _LAST_MS)
 
 
 def retry_after_ms(headers: Mapping[str, str], now_ms: int) -> int | None:

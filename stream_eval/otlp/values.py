@@ -11,11 +11,11 @@ class Malformed(ValueError):
 
 
 def required_id(raw: bytes, size_bytes: int, what: str) -> str:
-    if len(raw) == size_bytes and any(raw):
-        return raw.hex()
-    if any(raw):
+    if not any(raw):
+        raise Malformed(f"the {what} is all zeros" if raw else f"no {what}")
+    if len(raw) != size_bytes:
         raise Malformed(f"the {what} is not {size_bytes} bytes ({2 * size_bytes} hex digits)")
-    raise Malformed(f"the {what} is all zeros" if raw else f"no {what}")
+    return raw.hex()
 
 
 def optional_id(raw: bytes, size_bytes: int, what: str) -> str | None:

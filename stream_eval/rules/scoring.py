@@ -190,9 +190,7 @@ def _tally_tools(run: RunSummary) -> dict[str, ToolTally]:
     for call in run.tool_calls:
         name = call.name[:MAX_NAME_LENGTH]
         if call.has_ended and (name in tools or len(tools) < MAX_TOOLS_ON_A_CARD):
-            if tally := tools.get(name):
-                tally.calls += 1
-                tally.errors += call.ok is False
-            else:
-                tools[name] = ToolTally(1, int(call.ok is False))
+            tally = tools.setdefault(name, ToolTally(0, 0))
+            tally.calls += 1
+            tally.errors += call.ok is False
     return tools

@@ -2,9 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
-from typing import TypeVar
 
 from msgspec import Struct
 
@@ -27,10 +26,9 @@ from stream_eval.store.traces.traces import (
 log = logging.getLogger(__name__)
 
 BYTES_AT_ONCE = 8 * 2**20  # of spans, unpacked together
+# Each step is taken for so many runs before the next, so that code and data stay in the cache.
+GROUP_SIZE = 32
 _RUNS_AT_ONCE = 200
-_GROUP_SIZE = 32
-
-_Item = TypeVar("_Item")
 
 _TOO_LARGE = (
     f"the trace is over the limit of {MAX_TRACE_ITEMS:,} spans and log records, "
@@ -72,17 +70,12 @@ def read_stored(stored: StoredTrace, config: ReaderConfig) -> ReadTrace:
 
 
 def read_together(stored: Sequence[StoredTrace], config: ReaderConfig) -> list[ReadTrace]:
-    """As `read_stored` reads each, and a fifth faster for one of `in_groups`."""
+    """As `read_stored` reads each, and a fifth faster for `GROUP_SIZE` of them."""
     if all(map(_is_ordinary, stored)):
         with suppress(Exception):  # each is then read alone, which tells whose fault it was
             opened = [open_bodies(one.bodies) for one in stored]
             return list(map(ReadTrace, opened, read_runs(opened, config)))
     return [read_stored(one, config) for one in stored]
-
-
-def in_groups(items: Sequence[_Item]) -> Iterator[Sequence[_Item]]:
-    """Each step is taken for a whole group before the next, so code and data stay in the cache."""
-    return (items[at : at + _GROUP_SIZE] for at in range(0, len(items), _GROUP_SIZE))
 
 
 async def read_in_batches(

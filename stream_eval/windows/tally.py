@@ -9,7 +9,7 @@ from collections.abc import Collection
 
 from stream_eval.model.diagnosis import diagnose
 from stream_eval.model.feedback import RATING
-from stream_eval.model.labels import label_set_of
+from stream_eval.model.labels import labels_of, to_text
 from stream_eval.model.ledger import Ledger, Outcome, is_passing, variant_of
 from stream_eval.model.run import RunFacts
 from stream_eval.model.score import Correlation, Score, Scorecard
@@ -136,7 +136,7 @@ class Tally:
 
     def _cells_of(self, labels: RunFacts | Correlation, at_ms: int | None, layer: Layer) -> _Cells:
         second_ms = None if at_ms is None else round_down(at_ms, SECOND_MS)
-        key = labels.project, second_ms, layer, label_set_of(labels)
+        key = labels.project, second_ms, layer, to_text(labels_of(labels))
         if key not in self._cells:
             self._cells[key] = defaultdict(Sum)
         return self._cells[key]

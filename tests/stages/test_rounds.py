@@ -24,6 +24,18 @@ async def save(pipeline, seconds, runs, until):
     return await pipeline.score(Batch("spans", 0, records, pipeline.time_ms(until), 0))
 
 
+def raise_on_reading(monkeypatch, answer, fault):
+    read_runs = reading.read_runs
+
+    def read_or_raise(traces, config):
+        runs = read_runs(traces, config)
+        if any(run.answer == answer for run in runs):
+            raise fault
+        return runs
+
+    monkeypatch.setattr(reading, "read_runs", read_or_raise)
+
+
 async def test_a_quiet_project_does_not_wait_behind_a_flood(database, monkeypatch):
     monkeypatch.setattr(rounds, "TRACES_AT_ONCE", 10)
     pipeline = Pipeline(database)
@@ -45,15 +57,7 @@ async def test_a_quiet_project_does_not_wait_behind_a_flood(database, monkeypatc
 
 
 async def test_a_trace_that_cannot_be_read_costs_its_neighbours_nothing(database, monkeypatch):
-    read_runs = reading.read_runs
-
-    def read_or_raise(traces, config):
-        runs = read_runs(traces, config)
-        if any(run.answer == "strange" for run in runs):
-            raise KeyError
-        return runs
-
-    monkeypatch.setattr(reading, "read_runs", read_or_raise)
+    raise_on_reading(monkeypatch, "strange", KeyError)
     pipeline, strange = Pipeline(database), AgentRun("strange")
     await save(pipeline, 0, [AgentRun(), strange, AgentRun()], 0)
     await pipeline.advance(10)
@@ -63,15 +67,7 @@ async def test_a_trace_that_cannot_be_read_costs_its_neighbours_nothing(database
 
 
 async def test_only_the_killer_among_many_is_set_aside(database, monkeypatch):
-    read_runs = reading.read_runs
-
-    def read_or_die(traces, config):
-        runs = read_runs(traces, config)
-        if any(run.answer == "poison" for run in runs):
-            raise Death
-        return runs
-
-    monkeypatch.setattr(reading, "read_runs", read_or_die)
+    raise_on_reading(monkeypatch, "poison", Death)
     monkeypatch.setattr(rounds, "DOUBT_SECONDS", 0)
     pipeline, poison = Pipeline(database), AgentRun("poison")
     await save(pipeline, 0, [AgentRun(), AgentRun(), poison, AgentRun(), AgentRun()], 0)

@@ -26,13 +26,14 @@ from stream_eval.rules.scoring import (
 )
 from stream_eval.runtime.contract import Outgoing
 from stream_eval.runtime.conversations import read_conversation
-from stream_eval.runtime.reading import ReadTrace, in_groups, read_together
+from stream_eval.runtime.reading import GROUP_SIZE, ReadTrace, read_together
 from stream_eval.runtime.shared import Shared
 from stream_eval.runtime.trials import load_trials
 from stream_eval.sandbox.pool import WAITING, Sandbox
 from stream_eval.stages.judge import publish_requests
 from stream_eval.stages.score.repacking import repack, repack_large
 from stream_eval.store import Connection, erasure
+from stream_eval.store.engine.sql import slices
 from stream_eval.store.pipeline import rulebooks
 from stream_eval.store.search import queue as search_queue
 from stream_eval.store.traces import scorer_jobs, tombstones, traces
@@ -132,7 +133,7 @@ class CardMaker:
 
     def make_cards(self, planned: Sequence[Planned]) -> tuple[list[Outgoing], list[JudgeRequest]]:
         cards, requests = [], []
-        for group in in_groups(planned):
+        for group in slices(planned, GROUP_SIZE):
             for one in group:
                 waiting = [scorer.id for scorer, given in one.sheet.steps if given is WAITING]
                 one.closing.waits_for = waiting
@@ -169,7 +170,7 @@ class CardMaker:
         """What becomes of each trace, and those among them that need a scorecard."""
         scored, ready = Scored(), list[ReadyRun]()
         masks = self.config.retention.mask_secrets
-        for group in in_groups(due):
+        for group in slices(due, GROUP_SIZE):
             to_score, to_repack = [], []
             readings = read_together(group, self.config.reader)
             for stored, reading in zip(group, readings, strict=True):

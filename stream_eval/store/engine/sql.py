@@ -35,10 +35,10 @@ def upsert(db: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
     return sqlite.insert(table) if db.dialect.name == "sqlite" else postgresql.insert(table)
 
 
-def slices(values: Sequence[_T]) -> Iterator[Sequence[_T]]:
-    """Pieces small enough for one `IN (...)`."""
-    for start in range(0, len(values), _MAX_BOUND_VALUES):
-        yield values[start : start + _MAX_BOUND_VALUES]
+def slices(values: Sequence[_T], size: int = _MAX_BOUND_VALUES) -> Iterator[Sequence[_T]]:
+    """By default, pieces small enough for one `IN (...)`."""
+    for start in range(0, len(values), size):
+        yield values[start : start + size]
 
 
 def newest_first(

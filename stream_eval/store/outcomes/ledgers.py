@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 from sqlalchemy import Connection, bindparam, select
 
-from stream_eval.model.labels import to_text
+from stream_eval.model.labels import BUILT_IN_LABELS, to_text
 from stream_eval.model.ledger import Ledger, apply_card, is_failing, withdraw
 from stream_eval.model.packing import pack, unpack
 from stream_eval.model.score import Scorecard
@@ -163,10 +163,7 @@ def _rows_of(
     run = ledger.run
     closed_ms = to_ms(run.closed_at)
     started_ms = closed_ms if run.started_at is None else to_ms(run.started_at)
-    failing = [o for o in ledger.outcomes if o.label != "pass" and is_failing(o.value, o.label)]
-    if failing:
-        newest = ledger.newest()
-        failing = [o for o in failing if newest[o.scorer_id] is o]
+    failing = [o for o in ledger.newest().values() if is_failing(o.value, o.label)]
     run_row = {
         "trace_pk": trace_pk,
         "project": run.project,
@@ -174,9 +171,7 @@ def _rows_of(
         "closed_ms": closed_ms,
         "is_agent_run": run.is_agent_run,
         "failing": bool(failing),
-        "service": run.service,
-        "environment": run.environment,
-        "release": run.release,
+        **{name: getattr(run, name) for name in BUILT_IN_LABELS},
         "labels": to_text(run.labels) if run.labels else None,
         "session_id": run.session_id,
         "experiment_id": run.experiment_id,
